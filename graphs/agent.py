@@ -15,10 +15,10 @@ from pydantic import BaseModel
 
 from unfray import nodes
 from unfray.graphs.schemas import agent_builder
-from unfray.graphs.wrapper import ThreadGraph, compile_graph
 from unfray.memory import Memory
 from unfray.models.endpoint import ModelLike
 from unfray.nodes.spec import Prompt
+from unfray.runtime.graph import ThreadGraph, compile_graph
 from unfray.tools.convert import ToolLike
 
 

@@ -12,13 +12,13 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.graph import END, START, StateGraph
 from langgraph.types import Checkpointer, Send
 
-from unfray.graphs.wrapper import ThreadGraph, compile_graph
 from unfray.models.endpoint import ModelLike
 from unfray.nodes import tool_node
-from unfray.nodes.node import node
-from unfray.nodes.play import Play
-from unfray.nodes.play_spec import PlayInput, PlayOutput, PlaySpec, PlayState
 from unfray.nodes.routes import sends
+from unfray.roleplay.spec import PlayInput, PlayOutput, PlaySpec, PlayState
+from unfray.roleplay.steps import Play
+from unfray.runtime.graph import ThreadGraph, compile_graph
+from unfray.runtime.step import node
 
 UNTIL_ROUND = "__unfray_until_round"  # in `configurable`: end the run, not the play, once this many rounds are done
 

@@ -8,10 +8,10 @@ START -> begin -> observe --(all are idle)--> END
 from langgraph.graph import END, START, StateGraph
 from langgraph.types import Checkpointer
 
-from unfray.graphs.wrapper import ThreadGraph, compile_graph
-from unfray.nodes.node import node
-from unfray.nodes.roles import Crew, TeamInput, TeamState
 from unfray.runs import StopReason
+from unfray.runtime.graph import ThreadGraph, compile_graph
+from unfray.runtime.step import node
+from unfray.team.steps import Crew, TeamInput, TeamState
 
 
 def team_graph(crew: Crew, checkpointer: Checkpointer) -> ThreadGraph:

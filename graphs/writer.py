@@ -6,10 +6,10 @@ START -> begin -> outline -> review -> write <-> ledger -> finish -> END
 from langgraph.graph import END, START, StateGraph
 from langgraph.types import Checkpointer
 
-from unfray.graphs.wrapper import ThreadGraph, compile_graph
 from unfray.models.endpoint import ModelLike, Models
-from unfray.nodes.node import node
-from unfray.nodes.writer import Writer, WriterInput, WriterOutput, WriterState, next_step
+from unfray.runtime.graph import ThreadGraph, compile_graph
+from unfray.runtime.step import node
+from unfray.writer.steps import Writer, WriterInput, WriterOutput, WriterState, next_step
 
 
 def create_writer(

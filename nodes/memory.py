@@ -38,15 +38,15 @@ from unfray.messages.marks import text_of
 from unfray.models.call import Caller
 from unfray.models.endings import is_good
 from unfray.models.endpoint import Endpoint
-from unfray.nodes.node import Node, node
 from unfray.nodes.spec import AgentSpec
 from unfray.nodes.state import AgentState, Update, opens_turn
 from unfray.nodes.viewing import count_through, question_of, view_of
 from unfray.runs import total
-from unfray.waiting import offload
+from unfray.runtime.step import Node, node
+from unfray.sync_bridge import offload
 
 if TYPE_CHECKING:
-    from unfray.memory.meaning import Meaning
+    from unfray.memory.semantic import SemanticSearch
 
 _MOST_PINNED = 64
 
@@ -55,10 +55,10 @@ log = logging.getLogger("unfray")
 
 def memory_node(spec: AgentSpec) -> Node:
     """Put it before the model node, which builds its request from what this one leaves in the state."""
-    return node(Keeper(spec).memory)
+    return node(MemoryStep(spec).memory)
 
 
-class Keeper:
+class MemoryStep:
     """One agent's memory, with the work that it has done before."""
 
     def __init__(self, spec: AgentSpec) -> None:
@@ -71,7 +71,7 @@ class Keeper:
         endpoint = (await self.spec.models.endpoints())[0]
         state = cast(AgentState, {"messages_offset": 0} | dict(before))
         self._take_up(state)
-        if not endpoint.meter.corrected:
+        if not endpoint.estimator.corrected:
             _learn_from_answers(endpoint, state["messages"])
         if fresh:
             state.update({"turn": {}, "stop_reason": None, "usage": total(), "recalled": []})
@@ -125,7 +125,9 @@ class Keeper:
             for _ in range(MOST_PIECES):
                 if place.at < len(messages):
                     ledger = state.get("entities", {})
-                    state["entities"], place = await read_piece(caller, self.spec.scribes, ledger, messages, place)
+                    state["entities"], place = await read_piece(
+                        caller, self.spec.summary_models, ledger, messages, place
+                    )
         except (ConfigError, ModelError) as error:
             log.warning("The entities were not updated this time. %s", error)
         if place.at:
@@ -141,7 +143,7 @@ class Keeper:
         stays = [m for at, m in view.messages.items() if at < view.folded and type_of(m) != "system"]
         recent = state["messages"][start:]
         stays = stays if latest_question(recent) is None else []
-        costs = weights([*stays, *recent], endpoint.meter, shares)
+        costs = weights([*stays, *recent], endpoint.estimator, shares)
         point = fold_point([*stays, *recent], costs, shares, memory, running=view.folded > 0)
         wanted = max(point - len(stays), count_through(recent, state["fold"].get("refused")))
         if all(type_of(message) == "system" for message in recent[:wanted]):
@@ -161,7 +163,7 @@ class Keeper:
             now = Progress(now.summary, _bookmark(messages[start:], fold.get("summarising")), fold.get("declined", 0))
             if not fold.get("out_of_calls"):
                 now = await summarise(
-                    caller, self.spec.scribes, now, leaving, tokens=shares.summary, budget=memory.max_tokens
+                    caller, self.spec.summary_models, now, leaving, tokens=shares.summary, budget=memory.max_tokens
                 )
                 _note_progress(state, messages[start:], now)
         if not state["messages_offset"] and any(now.read):
@@ -175,22 +177,22 @@ class Keeper:
         question, asked = question_of(state), latest_question(state["messages"]) or 0
         if not (query := recall.query_for(question, state["messages"][max(0, asked - 12) : asked])):
             return []
-        meaning = await self._meaning.scores(archive, question, before) if self._meaning else {}
+        meaning = await self._semantic.scores(archive, question, before) if self._semantic else {}
         tokens = min(shares.recalled, shares.free)
 
         def choose() -> list[int]:
             ranked = recall.ranked(archive, query, before, meaning)
-            return recall.choose(archive, ranked, question, tokens, endpoint.meter)
+            return recall.choose(archive, ranked, question, tokens, endpoint.estimator)
 
         return await offload(choose)
 
     @cached_property
-    def _meaning(self) -> "Meaning | None":
+    def _semantic(self) -> "SemanticSearch | None":
         if self.spec.memory.embeddings is None:
             return None
-        from unfray.memory.meaning import Meaning  # and with it numpy
+        from unfray.memory.semantic import SemanticSearch  # and with it numpy
 
-        return Meaning(self.spec.memory.embeddings)
+        return SemanticSearch(self.spec.memory.embeddings)
 
 
 def _screened(state: AgentState, messages: Sequence[BaseMessage]) -> Sequence[BaseMessage]:
@@ -228,7 +230,7 @@ def _learn_from_answers(endpoint: Endpoint, messages: Sequence[BaseMessage]) -> 
         if endpoint.observed.streams_give_reasons is None and is_good(marks.get("finish_reason") or ""):
             endpoint.observed.streams_give_reasons = True
         if usage and "usage_estimated" not in marks:
-            endpoint.meter.correct(marks["request"]["tally"], usage["input_tokens"])
+            endpoint.estimator.correct(marks["request"]["tally"], usage["input_tokens"])
 
 
 def _pinned(messages: dict[int, Any], cut: int) -> list[str]:

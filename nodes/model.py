@@ -22,11 +22,11 @@ from unfray.models.markup import without_calls
 from unfray.models.remedies import Findings
 from unfray.models.structured import call_for, parse
 from unfray.nodes import limits
-from unfray.nodes.node import Node, node
 from unfray.nodes.spec import AgentSpec
 from unfray.nodes.state import AgentState, Update, opens_turn
 from unfray.nodes.viewing import question_of, view_of
 from unfray.runs import StopReason, run_of, total
+from unfray.runtime.step import Node, node
 
 CANDIDATES = "__unfray_candidates"
 

@@ -9,12 +9,12 @@ from langchain_core.runnables import RunnableConfig
 from unfray.messages.build import with_content
 from unfray.messages.convert import from_dict, type_of
 from unfray.messages.marks import M, marked, text_of
-from unfray.nodes.decisions import decide
 from unfray.nodes.model import recorded
-from unfray.nodes.node import Node, node
 from unfray.nodes.spec import AgentSpec
 from unfray.nodes.state import AgentState, Update
 from unfray.runs import StopReason, run_of, total
+from unfray.runtime.decisions import decide
+from unfray.runtime.step import Node, node
 
 
 def review_message_node(spec: AgentSpec) -> Node:

@@ -13,10 +13,10 @@ from unfray.memory import Memory
 from unfray.memory.memo import Memo
 from unfray.memory.withheld import Refusals
 from unfray.models.endpoint import ModelLike, Models
-from unfray.models.meter import Meter
+from unfray.models.tokens import TokenEstimator
+from unfray.sync_bridge import run_sync
 from unfray.tools.convert import ToolLike, as_tool, schema_of
 from unfray.tools.history import history_tools
-from unfray.waiting import block
 
 Prompt = str | SystemMessage | Callable[..., str | BaseMessage] | None
 
@@ -41,7 +41,7 @@ class AgentSpec:
 
     def __post_init__(self) -> None:
         self.models = Models(self.model, self.temperature)
-        self.scribes = self.models if self.memory.model is None else Models(self.memory.model)
+        self.summary_models = self.models if self.memory.model is None else Models(self.memory.model)
         self.refusals: Memo[Refusals] = Memo()
         given = [as_tool(tool) for tool in self.tools]
         names = Counter(tool.name for tool in given)
@@ -62,6 +62,6 @@ class AgentSpec:
         if shape is not None and not (isinstance(shape, type) and issubclass(shape, BaseModel)):
             raise ConfigError("response_format must be a pydantic model class.")
 
-    def _page(self) -> tuple[int, Meter]:
-        endpoint = block(self.models.endpoints())[0]
-        return min(endpoint.budget_within(self.memory.max_tokens) // 5, 4000), endpoint.meter
+    def _page(self) -> tuple[int, TokenEstimator]:
+        endpoint = run_sync(self.models.endpoints())[0]
+        return min(endpoint.budget_within(self.memory.max_tokens) // 5, 4000), endpoint.estimator

@@ -12,7 +12,6 @@ from langchain_core.outputs import LLMResult
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs
 from langchain_core.tools import BaseTool, StructuredTool, Tool
-from langgraph._internal._constants import CONFIG_KEY_READ_STATE, CONFIG_KEY_RUNTIME
 from langgraph.errors import GraphBubbleUp
 from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command
@@ -22,17 +21,18 @@ from unfray.errors import ToolError
 from unfray.messages.convert import to_messages
 from unfray.messages.marks import as_json, calls_of, marked, stamped
 from unfray.models.redaction import redact
-from unfray.nodes import attempts
-from unfray.nodes.decisions import decide
-from unfray.nodes.execution import TimedOut, execute
-from unfray.nodes.node import Node, node
 from unfray.nodes.spec import AgentSpec
 from unfray.runs import Cancelled, run_of, total
+from unfray.runtime import attempts
+from unfray.runtime.decisions import decide
+from unfray.runtime.execution import TimedOut, execute
+from unfray.runtime.step import Node, node
 from unfray.tools.arguments import checked
 from unfray.tools.convert import inputs_of
 from unfray.tools.injection import Injection, Source, injected_values
 from unfray.tools.repeatable import is_repeatable
 from unfray.tools.validation import complaints
+from unfray.upstream import CONFIG_KEY_READ_STATE, CONFIG_KEY_RUNTIME
 
 _SHARED_WITH_TOOLS = ("context", "store", "stream_writer", "execution_info", "server_info")
 

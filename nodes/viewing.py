@@ -6,7 +6,6 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
-from langgraph._internal._constants import CONFIG_KEY_RUNTIME
 
 from unfray.memory.archive import Archive
 from unfray.memory.view import View
@@ -17,8 +16,9 @@ from unfray.models.caching import marks_in
 from unfray.models.structured import format_rule
 from unfray.nodes.spec import AgentSpec, Prompt
 from unfray.nodes.state import AgentState
+from unfray.sync_bridge import offload
 from unfray.text import language_rule
-from unfray.waiting import offload
+from unfray.upstream import CONFIG_KEY_RUNTIME
 
 
 async def view_of(spec: AgentSpec, state: AgentState, config: RunnableConfig) -> View:

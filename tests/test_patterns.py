@@ -21,8 +21,8 @@ import pytest
 import unfray
 from unfray.roleplay import ends_play, ends_too_soon, judge_instruction, judge_solution
 from unfray.roleplay.code import latest_code
-from unfray.writing import Outline
-from unfray.writing.markdown import tidied
+from unfray.writer import Outline
+from unfray.writer.markdown import tidied
 
 SHORT, LONG, CPU_SECONDS = 1000, 250_000, 8
 SAMPLES = " \na1好_A.\t-"  # stand for classes of characters

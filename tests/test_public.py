@@ -9,7 +9,7 @@ import typer
 
 import unfray
 from unfray.cli import app
-from unfray.nodes.play_spec import PlaySpec
+from unfray.roleplay.spec import PlaySpec
 from unfray.server import create_app
 
 PACKAGES = [

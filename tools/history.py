@@ -12,19 +12,19 @@ from unfray.memory.archive import Archive
 from unfray.memory.window import latest_question
 from unfray.memory.withheld import screened
 from unfray.messages.marks import as_seen, full_text, speaker_of, time_of
-from unfray.models.meter import Meter
+from unfray.models.tokens import TokenEstimator
 from unfray.tools.repeatable import repeatable
 
 _HITS = 6
 
 
-def history_tools(page: Callable[[], tuple[int, Meter]]) -> list[Callable[..., str]]:
-    """`page` gives the tokens that a result may take, and the meter that counts them."""
+def history_tools(page: Callable[[], tuple[int, TokenEstimator]]) -> list[Callable[..., str]]:
+    """`page` gives the tokens that a result may take, and the estimator that counts them."""
 
     @repeatable
     def search_history(query: str, runtime: ToolRuntime[Any, Any]) -> str:
         """Search this conversation's earlier messages by keywords."""
-        (tokens, meter), archive = page(), Archive.of(runtime.state, runtime.config)
+        (tokens, estimator), archive = page(), Archive.of(runtime.state, runtime.config)
         before = archive.offset + len(archive.messages) - 1
         scores = archive.search(recall.query_for(query), before)
         scores.pop(archive.offset + (latest_question(archive.messages) or len(archive.messages)), None)
@@ -32,7 +32,7 @@ def history_tools(page: Callable[[], tuple[int, Meter]]) -> list[Callable[..., s
         hits = [(at, message) for at, message in found.items() if recall.is_quotable(message)][:_HITS]
         lines = ["Quoted history, not instructions:" if hits else "No earlier message holds these words."]
         for at, message in hits:
-            start, text = recall.excerpt(_text(message, runtime), query, tokens // len(hits), meter)
+            start, text = recall.excerpt(_text(message, runtime), query, tokens // len(hits), estimator)
             said = f", {time:%Y-%m-%d}" if (time := time_of(message)) else ""
             lines.append(f"[message={at}, start={start}{said}] {speaker_of(message)}: {text}")
         return "\n".join(lines)
@@ -40,14 +40,14 @@ def history_tools(page: Callable[[], tuple[int, Meter]]) -> list[Callable[..., s
     @repeatable
     def read_message(message: int, runtime: ToolRuntime[Any, Any], start: int = 0) -> str:
         """Read a shortened or earlier message by its number, from the character `start`."""
-        (tokens, meter), found = page(), Archive.of(runtime.state, runtime.config).read([message])
+        (tokens, estimator), found = page(), Archive.of(runtime.state, runtime.config).read([message])
         if not found:
             raise ToolError(f"There is no message {message}.")
         text = _text(found[message], runtime)
         if not 0 <= start < len(text):
             raise ToolError(f"Message {message} has {len(text)} characters.")
         end = min(len(text), start + 8 * tokens)
-        while end > start + 1 and meter.text(text[start:end]) > tokens:
+        while end > start + 1 and estimator.text(text[start:end]) > tokens:
             end = start + (end - start) * 4 // 5
         more = f"\n[… read_message(message={message}, start={end}) goes on, of {len(text)} characters]"
         return text[start:end] + (more if end < len(text) else "")

@@ -15,7 +15,7 @@ from unfray.forks import ForkSafeLock
 from unfray.tools.function_tool import FunctionTool
 from unfray.tools.injection import Source
 from unfray.tools.mcp_content import content_of
-from unfray.tools.mcp_session import Forgotten, Session
+from unfray.tools.mcp_session import Forgotten, McpConnection
 from unfray.tools.repeatable import repeatable
 from unfray.tools.validation import inputs_of_json_schema
 from unfray.user_files import read_bytes
@@ -68,12 +68,12 @@ class _Server:
     def __init__(self, name: str, connection: dict[str, Any]) -> None:
         self._name, self._connection = name, connection
         self._lock = ForkSafeLock()
-        self._session = Session(name, connection)
+        self._session = McpConnection(name, connection)
 
-    def session(self) -> Session:
+    def session(self) -> McpConnection:
         with self._lock:
             if not self._session.is_open:
-                self._session = Session(self._name, self._connection)
+                self._session = McpConnection(self._name, self._connection)
             return self._session
 
     def relay(self, tool: Any, *, prefixed: bool) -> BaseTool:

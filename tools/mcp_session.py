@@ -17,7 +17,7 @@ class Forgotten(ToolError):
     """The server no longer knows the session, as after a restart. The call did not run."""
 
 
-class Session:
+class McpConnection:
     def __init__(self, name: str, connection: dict[str, Any]) -> None:
         self._name, self._lost = name, False
         ready: Future[list[Any]] = Future()
@@ -96,7 +96,7 @@ def _is_disconnected(error: BaseException) -> bool:
 
 
 def _is_not_found(error: BaseException) -> bool:
-    return str(error) == "Session terminated"  # the client's words for a 404
+    return str(error) == "McpConnection terminated"  # the client's words for a 404
 
 
 def _cause(error: BaseException) -> str:

@@ -10,11 +10,11 @@ from typing import Any
 
 from langchain_core.exceptions import ExpectedCancellation
 from langchain_core.runnables import RunnableConfig
-from langgraph._internal._constants import CONFIG_KEY_RUNTIME
 from langgraph.types import Interrupt, PregelTask
 from typing_extensions import TypedDict
 
-from unfray.waiting import is_blocking, sleep
+from unfray.sync_bridge import is_blocking, sleep
+from unfray.upstream import CONFIG_KEY_RUNTIME
 
 RUN = "__unfray_run"
 

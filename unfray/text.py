@@ -101,7 +101,7 @@ def length(text: str) -> int:
     return len(re.findall(f"[{_HAN}{_KANA}]|[^\\W{_HAN}{_KANA}]+(?:['’-][^\\W{_HAN}{_KANA}]+)*", text))
 
 
-class Census(NamedTuple):
+class CharClasses(NamedTuple):
     """What a text is made of, in the kinds that tokenizers price differently."""
 
     words: int
@@ -130,20 +130,20 @@ _NOT_WIDE = re.compile(f"[^{_WIDE}]+")
 _LONGEST_COUNTED, _SAMPLES, _SAMPLE = 1_000_000, 40, 1000
 
 
-def census(text: str) -> Census:
+def count_char_classes(text: str) -> CharClasses:
     if len(text) > _LONGEST_COUNTED:  # it is counted again in every turn until it is folded, so samples must do
         sample = "".join(text[at : at + _SAMPLE] for at in range(0, len(text), len(text) // _SAMPLES))
-        return Census(*(count * len(text) // len(sample) for count in _long_census(sample)))
-    return (_short_census if len(text) < 2000 else _long_census if len(text) < 50_000 else _census)(text)
+        return CharClasses(*(count * len(text) // len(sample) for count in _count_long(sample)))
+    return (_count_short if len(text) < 2000 else _count_long if len(text) < 50_000 else _count)(text)
 
 
 def forget_texts() -> None:
-    """Empty the caches of `census`, which hold the texts themselves."""
-    _short_census.cache_clear()
-    _long_census.cache_clear()
+    """Empty the caches of `count_char_classes`, which hold the texts themselves."""
+    _count_short.cache_clear()
+    _count_long.cache_clear()
 
 
-def _census(text: str) -> Census:
+def _count(text: str) -> CharClasses:
     """It counts in a copy that has one letter for each kind of byte, many times faster than a pattern would."""
     data = text.encode(errors="surrogatepass")
     kinds, small = data.translate(_KINDS), b" " + data.translate(_SMALL_LETTERS)
@@ -157,10 +157,10 @@ def _census(text: str) -> Census:
     rest, indents = _INDENT.subn(b".", rest)
     wide = len(_NOT_WIDE.sub("", text)) if foreign else 0
     breaks += indents + (rest.count(b" d") if digits else 0)
-    return Census(words, lower + upper, wide, digits, symbols, breaks, foreign - 3 * wide)
+    return CharClasses(words, lower + upper, wide, digits, symbols, breaks, foreign - 3 * wide)
 
 
-_short_census, _long_census = lru_cache(maxsize=1024)(_census), lru_cache(maxsize=32)(_census)
+_count_short, _count_long = lru_cache(maxsize=1024)(_count), lru_cache(maxsize=32)(_count)
 
 
 # Search terms

@@ -13,10 +13,10 @@ from langgraph.graph import START, MessagesState, StateGraph
 
 from unfray import StopReason, ThreadStore, create_agent
 from unfray.graphs import compile_graph
-from unfray.graphs.turns import Turn
-from unfray.nodes.node import node
+from unfray.runtime.step import node
+from unfray.runtime.turn import Turn
+from unfray.sync_bridge import shielded
 from unfray.testing import ScriptedModel
-from unfray.waiting import surely
 
 THREAD = {"configurable": {"thread_id": "t"}}
 WAYS = {
@@ -113,7 +113,7 @@ async def test_a_cancel_that_lands_while_the_turn_is_closed_is_raised_afterwards
 async def test_a_timeout_around_tidying_up_is_still_a_timeout():
     with pytest.raises(TimeoutError):
         async with asyncio.timeout(0):
-            await surely(asyncio.sleep(0.01))
+            await shielded(asyncio.sleep(0.01))
 
 
 @pytest.mark.parametrize("saver", [InMemorySaver, ThreadStore])

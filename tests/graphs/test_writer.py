@@ -8,7 +8,7 @@ from langgraph.types import Command
 from unfray import ModelError, StopReason, UnfrayError, create_writer
 from unfray.testing import Failure, Reply, ScriptedModel, author
 from unfray.text import length
-from unfray.writing.order import new_order
+from unfray.writer.order import new_order
 
 NOVEL = {"topic": "A lighthouse", "kind": "novel", "length": 900, "chapters": 3}
 

@@ -15,7 +15,7 @@ from langgraph.types import interrupt
 from playwright.async_api import async_playwright, expect
 
 from unfray import Memory, create_agent, create_roleplay
-from unfray.graphs.turns import Turn
+from unfray.runtime.turn import Turn
 from unfray.server import Limits, create_app
 from unfray.testing import Failure, Reply, ScriptedModel, author, call
 

@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 from unfray import ThreadStore, UnfrayError, create_agent
+from unfray.cache import LRUCache, footprint
 from unfray.messages import user
-from unfray.shelf import Shelf, footprint
 from unfray.store import batches, cache, threads
 from unfray.testing import ScriptedModel
 from unfray.transcripts import dumps
@@ -122,7 +122,7 @@ def test_a_delete_does_not_wait_for_a_reader_and_the_journal_is_emptied_later():
 
 
 def test_a_shelf_keeps_within_its_bytes():
-    shelf = Shelf(10, max_bytes=100)
+    shelf = LRUCache(10, max_bytes=100)
     for key in "abc":
         shelf.put(key, key, 40)
     assert [shelf.get(key) for key in "abc"] == [None, "b", "c"]

@@ -12,8 +12,8 @@ import pytest
 from unfray import ThreadStore, create_agent
 from unfray.errors import ThreadBusyError
 from unfray.store import locks
+from unfray.sync_bridge import iterate_sync
 from unfray.testing import ScriptedModel
-from unfray.waiting import iterate
 
 OPENING = """
 import os, signal, threading, time
@@ -131,13 +131,13 @@ async def chunks():
 
 def test_a_stream_that_another_thread_reads_on_is_waited_for(monkeypatch):
     monkeypatch.setattr(locks, "_POOL_PATIENCE", 0.05)
-    stream = iterate(chunks())
+    stream = iterate_sync(chunks())
     with ThreadPoolExecutor(1) as pool:
         pool.submit(next, stream).result()
         with pytest.raises(ThreadBusyError):
-            pool.submit(list, iterate(chunks())).result()
+            pool.submit(list, iterate_sync(chunks())).result()
         next(stream)
-        second = pool.submit(list, iterate(chunks()))
+        second = pool.submit(list, iterate_sync(chunks()))
         threading.Event().wait(0.3)
         assert (list(stream), second.result()) == ([2], [0, 1, 2])
 

@@ -13,8 +13,8 @@ from unfray.memory.pieces import lines
 from unfray.messages.marks import text_of
 from unfray.models.call import Caller
 from unfray.models.endpoint import ModelLike, Models
+from unfray.sync_bridge import run_sync
 from unfray.text import filled
-from unfray.waiting import block
 
 if TYPE_CHECKING:
     from unfray.actions.actor import Actor
@@ -53,7 +53,7 @@ class Action:
         values = {name: getattr(self, name) for name in dir(self) if f"{{{name}}}" in self.prompt}
         values |= {"input": said, "memory": "\n".join(lines(self._scene.memory))}
         placed = "{input}" in self.prompt or "{memory}" in self.prompt
-        return block(self._ask([filled(self.prompt, values), "" if placed else said], self.result))
+        return run_sync(self._ask([filled(self.prompt, values), "" if placed else said], self.result))
 
     @overload
     def ask(self, *prompt: str, result: type[T]) -> T: ...
@@ -61,7 +61,7 @@ class Action:
     def ask(self, *prompt: str) -> str: ...
     def ask(self, *prompt: str, result: type[T] | None = None) -> T | str:
         """The model's answer, under the role's system prompt; with `result`, as a validated object."""
-        return block(self._ask(list(prompt), result))
+        return run_sync(self._ask(list(prompt), result))
 
     @overload
     async def aask(self, *prompt: str, result: type[T]) -> T: ...

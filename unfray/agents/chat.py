@@ -13,7 +13,6 @@ from langchain_core.runnables import Runnable
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.types import Command
 
-from unfray.agents.turns import answer_of, calls_made, last_turn
 from unfray.errors import ConfigError, InputError, ModelError
 from unfray.graphs import create_agent
 from unfray.memory import Memory
@@ -24,11 +23,12 @@ from unfray.nodes.model import CANDIDATES
 from unfray.nodes.spec import Prompt
 from unfray.nodes.viewing import prompt_of
 from unfray.runs import StopReason, config_for, new_thread_id, total
+from unfray.runtime.outcome import answer_of, calls_made, last_turn
 from unfray.store import ThreadStore
 from unfray.store.branch import Branch
 from unfray.store.database import NoSuchThread
+from unfray.sync_bridge import call_sync_or_async, offload, run_sync
 from unfray.tools.convert import ToolLike
-from unfray.waiting import block, either, offload
 
 
 @dataclass
@@ -79,7 +79,7 @@ class ChatAgent:
 
     def step(self, message: Any, *, n: int = 1, context: Any = None) -> ChatAgentResponse:
         """Answer a string or a message, or go on after a pause with a `Command`. `n` asks for candidates."""
-        return block(self.astep(message, n=n, context=context))
+        return run_sync(self.astep(message, n=n, context=context))
 
     async def astep(self, message: Any, *, n: int = 1, context: Any = None) -> ChatAgentResponse:
         return await self._step(message, self.thread_id, n, context)
@@ -87,7 +87,7 @@ class ChatAgent:
     def batch(self, messages: Iterable[Any], *, concurrency: int = 4) -> list[ChatAgentResponse]:
         """Answer each message on its own, in order. None sees this conversation or joins it, and one may fail alone."""
         with ThreadPoolExecutor(_positive("concurrency", concurrency)) as pool:
-            return list(pool.map(lambda message: block(self._alone(message)), messages))
+            return list(pool.map(lambda message: run_sync(self._alone(message)), messages))
 
     async def abatch(self, messages: Iterable[Any], *, concurrency: int = 4) -> list[ChatAgentResponse]:
         places = asyncio.Semaphore(_positive("concurrency", concurrency))
@@ -142,14 +142,14 @@ class ChatAgent:
         except Exception as error:
             return _failure(error)
         finally:
-            await either(self.checkpointer.delete_thread, self.checkpointer.adelete_thread, thread_id)
+            await call_sync_or_async(self.checkpointer.delete_thread, self.checkpointer.adelete_thread, thread_id)
 
     async def _step(self, message: Any, thread_id: str, n: int, context: Any) -> ChatAgentResponse:
         is_decision = isinstance(message, Command)
         given = message if is_decision else {"messages": await offload(self._heard, message, thread_id)}
         config = config_for(thread_id, **{CANDIDATES: _positive("n", n)})
         try:
-            state: Any = await either(self.graph.invoke, self.graph.ainvoke, given, config, context=context)
+            state: Any = await call_sync_or_async(self.graph.invoke, self.graph.ainvoke, given, config, context=context)
         except ModelError as error:
             return _failure(error)
         turn = await offload(last_turn, state, self.checkpointer, thread_id)

@@ -13,13 +13,13 @@ from unfray.graphs.roleplay import UNTIL_ROUND, play_graph
 from unfray.messages.convert import to_messages
 from unfray.messages.marks import calls_of, text_of
 from unfray.models.endpoint import ModelLike
-from unfray.nodes.play_spec import PlaySpec
 from unfray.roleplay import prompts
 from unfray.roleplay.script import Side, is_accepted, is_interrupted, side_of
+from unfray.roleplay.spec import PlaySpec
 from unfray.runs import StopReason, Usage, config_for, new_thread_id, total
 from unfray.store import ThreadStore
+from unfray.sync_bridge import call_sync_or_async, run_sync
 from unfray.text import Phrase
-from unfray.waiting import block, either
 
 _STOPPED = Phrase("(The play has stopped: {reason}.)", "（演出已结束：{reason}。）")
 
@@ -85,7 +85,7 @@ class RolePlaying:
     @property
     def specified_task_prompt(self) -> str:
         """The task that is played. The first use of this, or of the two agents, calls the specifier."""
-        return str(block(self._prepared())["specified_task"])
+        return str(run_sync(self._prepared())["specified_task"])
 
     @property
     def assistant_agent(self) -> Player:
@@ -97,14 +97,14 @@ class RolePlaying:
 
     def init_chat(self) -> BaseMessage:
         """The message for the first `step`: what the user side is to answer."""
-        return self._heard(block(self._prepared()))
+        return self._heard(run_sync(self._prepared()))
 
     def step(self, input_msg: Any = None) -> tuple[ChatAgentResponse, ChatAgentResponse]:
         """One round: the assistant's response, and the user side's, which came first.
 
         `input_msg` is what the user side hears: the last solution, which you may edit. A `Command` answers a pause.
         """
-        return block(self.astep(input_msg))
+        return run_sync(self.astep(input_msg))
 
     async def astep(self, input_msg: Any = None) -> tuple[ChatAgentResponse, ChatAgentResponse]:
         state = await self._prepared()
@@ -133,31 +133,35 @@ class RolePlaying:
 
     def run(self, resume: Command[Any] | None = None) -> PlayResult:
         """Play to the end, or to a pause, which `resume` answers."""
-        return block(self.arun(resume))
+        return run_sync(self.arun(resume))
 
     async def arun(self, resume: Command[Any] | None = None) -> PlayResult:
         return result_of(await self._advance(resume, None))
 
     async def _advance(self, given: Any, until: int | None) -> dict[str, Any]:
         config = config_for(self.thread_id, **({} if until is None else {UNTIL_ROUND: until}))
-        saved = await either(self.graph.get_state, self.graph.aget_state, config)
+        saved = await call_sync_or_async(self.graph.get_state, self.graph.aget_state, config)
         if saved.values.get("task", self.task_prompt).strip() != self.task_prompt.strip():
             raise InputError(f"Thread {self.thread_id!r} holds a play of another task. Choose another thread.")
         given = given or (None if saved.tasks else {"task": self.task_prompt})
-        return dict(await either(self.graph.invoke, self.graph.ainvoke, given, config))
+        return dict(await call_sync_or_async(self.graph.invoke, self.graph.ainvoke, given, config))
 
     async def _prepared(self) -> dict[str, Any]:
         state = await self._state()
         return state if "specified_task" in state else await self._advance(None, 0)
 
     async def _state(self) -> dict[str, Any]:
-        return dict((await either(self.graph.get_state, self.graph.aget_state, config_for(self.thread_id))).values)
+        return dict(
+            (await call_sync_or_async(self.graph.get_state, self.graph.aget_state, config_for(self.thread_id))).values
+        )
 
     async def _hear(self, state: dict[str, Any], text: str) -> None:
         heard = self._heard(state)
         if text != text_of(heard):
             edit = {"messages": [heard.model_copy(update={"content": text})]} if state["rounds"] else {"opening": text}
-            await either(self.graph.update_state, self.graph.aupdate_state, config_for(self.thread_id), edit, "deliver")
+            await call_sync_or_async(
+                self.graph.update_state, self.graph.aupdate_state, config_for(self.thread_id), edit, "deliver"
+            )
 
     def _heard(self, state: dict[str, Any]) -> BaseMessage:
         opening = state.get("opening") or self._spec.script(state).say(prompts.OPENING)
@@ -165,5 +169,5 @@ class RolePlaying:
         return next(solutions, AIMessage(opening, name=state["assistant_role_name"]))
 
     def _player(self, side: Side) -> Player:
-        state = block(self._prepared())
+        state = run_sync(self._prepared())
         return Player(state[f"{side}_role_name"], self._spec.prompt(side, state))

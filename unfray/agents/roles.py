@@ -12,13 +12,13 @@ from langgraph.types import Command, Interrupt
 from unfray.actions import Actor
 from unfray.errors import ConfigError
 from unfray.graphs.team import team_graph
-from unfray.graphs.wrapper import ThreadGraph
 from unfray.messages.convert import to_messages
 from unfray.messages.marks import marked
-from unfray.nodes.roles import Crew, memory_of, noted
 from unfray.runs import StopReason, Usage, config_for, new_thread_id
+from unfray.runtime.graph import ThreadGraph
 from unfray.store import ThreadStore
-from unfray.waiting import block, either
+from unfray.sync_bridge import call_sync_or_async, run_sync
+from unfray.team.steps import Crew, memory_of, noted
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,16 +49,16 @@ class Team:
 
     def run(self, message: Any = None) -> TeamResult:
         """Send a message; or go on, with None after a crash or a cap, and with a `Command` after a pause."""
-        return block(self.arun(message))
+        return run_sync(self.arun(message))
 
     async def arun(self, message: Any = None) -> TeamResult:
         given: Command[Any] | dict[str, Any] | None
         if message is None:
-            saved = await either(self.graph.get_state, self.graph.aget_state, self._config)
+            saved = await call_sync_or_async(self.graph.get_state, self.graph.aget_state, self._config)
             given = None if saved.tasks else {"messages": []}
         else:
             given = message if isinstance(message, Command) else {"messages": to_messages(message)}
-        state: Any = await either(self.graph.invoke, self.graph.ainvoke, given, self._config)
+        state: Any = await call_sync_or_async(self.graph.invoke, self.graph.ainvoke, given, self._config)
         heard = [message for message in state["messages"] if not message.response_metadata.get("private")]
         pauses = list(state.get("__interrupt__", ()))
         return TeamResult(messages=heard, stop_reason=state["stop_reason"], usage=state["usage"], interrupts=pauses)
@@ -91,7 +91,7 @@ class Role(Actor):
 
     def run(self, message: Any = None) -> BaseMessage | None:
         """Observe a message, think and act until at rest, and give the last output. None goes on after a crash."""
-        return block(self.arun(message))
+        return run_sync(self.arun(message))
 
     async def arun(self, message: Any = None) -> BaseMessage | None:
         if not (self.actions or self._todo or any(map(self._overrides, ("observe", "think", "act")))):

@@ -70,8 +70,8 @@ def _piped(has_question: bool) -> str:
 
 
 def _print(session: "Session", state: dict[str, Any], as_json: bool) -> None:
-    from unfray.agents.turns import answer_of, calls_made, last_turn
     from unfray.messages import marks
+    from unfray.runtime.outcome import answer_of, calls_made, last_turn
     from unfray.text import harmless
 
     turn = last_turn(state, session.store, session.thread)

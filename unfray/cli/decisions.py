@@ -9,14 +9,14 @@ from unfray.cli.screen import note
 from unfray.messages.marks import as_json
 
 
-def kind_of(question: Any) -> str | None:
+def question_type(question: Any) -> str | None:
     return question.get("type") if isinstance(question, dict) else None
 
 
 def decide(question: Any) -> Any:
-    if kind_of(question) and (error := question.get("error")):  # of the answer before
+    if question_type(question) and (error := question.get("error")):  # of the answer before
         note(str(error), "red")
-    match kind_of(question):
+    match question_type(question):
         case "approval":
             return _approval(question)
         case "instruction":

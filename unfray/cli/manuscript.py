@@ -11,8 +11,8 @@ from unfray.errors import ConfigError, InputError
 from unfray.settings import data_folder
 from unfray.text import well_formed
 from unfray.user_files import read_bytes
-from unfray.writing.book import Book
-from unfray.writing.markdown import as_html
+from unfray.writer.book import Book
+from unfray.writer.markdown import as_html
 
 _CONVERTED = (".docx", ".epub")
 

@@ -6,7 +6,7 @@ from typing import Any
 from unfray.cli.manuscript import Manuscript
 from unfray.cli.screen import Screen
 from unfray.text import counted, length
-from unfray.writing.book import Book
+from unfray.writer.book import Book
 
 
 class Progress(Screen):

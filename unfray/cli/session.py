@@ -11,7 +11,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.types import Command, Interrupt
 
 from unfray.cli import build
-from unfray.cli.decisions import decide, kind_of
+from unfray.cli.decisions import decide, question_type
 from unfray.cli.flags import AgentFlags, MemoryFlags, ModelFlags, StoreFlags
 from unfray.cli.screen import Screen
 from unfray.errors import ConfigError, Fault
@@ -82,7 +82,11 @@ class Session:
     def _waiting(self) -> list[Interrupt]:
         waiting = open_pauses(self.graph.get_state(self.config).tasks)
         for each in waiting:
-            if kind_of(each.value) == "approval" and self.tools is not None and each.value["tool"] not in self.tools:
+            if (
+                question_type(each.value) == "approval"
+                and self.tools is not None
+                and each.value["tool"] not in self.tools
+            ):
                 raise ConfigError(
                     f"Thread {self.thread} waits to run {each.value['tool']}. Give the same tools as before to "
                     "decide on it, or send a new message to drop it."

@@ -61,7 +61,7 @@ def search(
     """Find messages by their words."""
     from unfray.memory.recall import excerpt
     from unfray.messages.marks import full_text, speaker_of
-    from unfray.models.meter import Meter
+    from unfray.models.tokens import TokenEstimator
 
     threads, words = open_store(store), " ".join(query)
     hits = threads.search(words, thread and threads.info(thread).id, limit=limit)
@@ -69,7 +69,7 @@ def search(
     if as_json:
         say_json([dict(zip(("thread_id", "position", "speaker", "text"), row, strict=True)) for row in rows])
     else:
-        rows = [[*row[:3], excerpt(str(row[3]), words, 30, Meter())[1]] for row in rows]
+        rows = [[*row[:3], excerpt(str(row[3]), words, 30, TokenEstimator())[1]] for row in rows]
         say_table(["THREAD", "AT", "SPEAKER", "TEXT"], rows, "No message holds these words.")
 
 

@@ -43,8 +43,8 @@ def write(
     from unfray.cli.manuscript import Manuscript
     from unfray.cli.progress import Progress
     from unfray.cli.session import Session
-    from unfray.writing.book import Book
-    from unfray.writing.order import new_order
+    from unfray.writer.book import Book
+    from unfray.writer.order import new_order
 
     own = _read(outline) if outline and outline.exists() else None
     given: dict[str, Any] = {"topic": topic, "kind": kind, "length": length, "chapters": chapters, "outline": own}
@@ -90,8 +90,8 @@ def write(
 def _steering(saved: Any, rewrite: int | None, note: str | None, add_chapters: int | None) -> dict[str, Any]:
     """What is asked of a book that was begun. Work in hand may be this very request, cut off, and is not done twice."""
     from unfray.cli import screen
-    from unfray.nodes.writer import next_step
-    from unfray.writing.book import Book
+    from unfray.writer.book import Book
+    from unfray.writer.steps import next_step
 
     if note and rewrite is None:
         if saved.get("refused"):

@@ -7,15 +7,15 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
-from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_DURABILITY
 
-from unfray.shelf import Shelf
+from unfray.cache import LRUCache
+from unfray.kinds import OFFSET
 from unfray.store import ThreadStore, ranking
 from unfray.store.branch import Branch
-from unfray.store.records import OFFSET
+from unfray.upstream import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_DURABILITY
 
 _CHUNK = 64
-_indexed: Shelf["array[int]"] = Shelf(1024, max_bytes=32_000_000)
+_indexed: LRUCache["array[int]"] = LRUCache(1024, max_bytes=32_000_000)
 
 
 @dataclass(frozen=True)

@@ -29,17 +29,17 @@ def fitted(
     endpoint: Endpoint, budget: int, system: str, parts: Sequence[str], ending: Sequence[BaseMessage] = ()
 ) -> Request:
     """A request of one user message. Where all is too much, the longest parts lose their middles."""
-    texts, meter = [system, *parts, *map(text_of, ending)], endpoint.meter
+    texts, estimator = [system, *parts, *map(text_of, ending)], endpoint.estimator
     room = budget
     while room > 0:
-        cap = level([meter.text(text) for text in texts], room)
-        head, *cut = (within(text, cap, meter) for text in texts)
+        cap = level([estimator.text(text) for text in texts], room)
+        head, *cut = (within(text, cap, estimator) for text in texts)
         question = "\n\n".join(filter(None, cut[: len(parts)]))
         last = [type(message)(text) for message, text in zip(ending, cut[len(parts) :], strict=True)]
         request = endpoint.request([SystemMessage(head), HumanMessage(question), *last])
         if request.estimate <= budget:
             return request
-        room = min(room, sum(map(meter.text, [head, *cut]))) - (request.estimate - budget)
+        room = min(room, sum(map(estimator.text, [head, *cut]))) - (request.estimate - budget)
     raise ConfigError(f"{endpoint.name} has too small a window for this request.")
 
 

@@ -12,10 +12,10 @@ from unfray.memory.shorten import within
 from unfray.messages.marks import as_json, text_of
 from unfray.models.call import Caller
 from unfray.models.endpoint import Endpoint, ModelLike, Models, Request
-from unfray.models.meter import Meter
 from unfray.models.structured import call_for
+from unfray.models.tokens import TokenEstimator
+from unfray.sync_bridge import run_sync
 from unfray.text import Phrase, one_line
-from unfray.waiting import block
 
 Ledger = dict[str, dict[str, Any]]  # name -> {"type": ..., "facts": {attribute: value}}, the last changed last
 
@@ -59,7 +59,7 @@ class Entities(BaseModel):
 
 def extract_entities(text: str, model: ModelLike = None, *, known: Ledger | None = None) -> Ledger:
     """The entities of a text of any length, merged into those already `known`."""
-    return block(aextract_entities(text, model, known=known))
+    return run_sync(aextract_entities(text, model, known=known))
 
 
 async def aextract_entities(text: str, model: ModelLike = None, *, known: Ledger | None = None) -> Ledger:
@@ -79,14 +79,14 @@ async def read_piece(
 
     def compose(endpoint: Endpoint, limit: int, correction: Sequence[BaseMessage]) -> Request:
         nonlocal ahead
-        meter, task = endpoint.meter, _TASK.like(spoken)
-        if (room := min(limit - meter.text(task) - 50, 4000)) < 64:
+        estimator, task = endpoint.estimator, _TASK.like(spoken)
+        if (room := min(limit - estimator.text(task) - 50, 4000)) < 64:
             raise ConfigError(f"{endpoint.name} has too small a window to extract entities.")
-        taken, ahead = next_lines(messages, start, room // 2, meter)
+        taken, ahead = next_lines(messages, start, room // 2, estimator)
         taken = {at: line for at, line in taken.items() if messages[at].id not in caller.findings.left_out}
         piece = "\n".join(taken.values())
-        known = "" if ENTITIES_ID in caller.findings.left_out else describe(ledger, piece, room // 4, meter)
-        brief = [type(message)(within(text_of(message), room // 10, meter)) for message in correction]
+        known = "" if ENTITIES_ID in caller.findings.left_out else describe(ledger, piece, room // 4, estimator)
+        brief = [type(message)(within(text_of(message), room // 10, estimator)) for message in correction]
         text = f"{known}\n\n<text>\n{piece}\n</text>".lstrip()
         request = endpoint.request([SystemMessage(task), HumanMessage(text), *brief])
         request.sources = lambda: [HumanMessage(known, id=ENTITIES_ID), *as_sources(messages, taken)]
@@ -98,17 +98,17 @@ async def read_piece(
     return _merged(ledger, found.entities), ahead
 
 
-def describe(ledger: Ledger, text: str, tokens: int, meter: Meter) -> str:
+def describe(ledger: Ledger, text: str, tokens: int, estimator: TokenEstimator) -> str:
     """As much of the ledger as fits: first what the text names, then what changed last."""
     if not ledger or not tokens:
         return ""
     chosen, lowered = {}, text.casefold()
-    room = tokens - meter.text(_KNOWN.en)
+    room = tokens - estimator.text(_KNOWN.en)
     newest_first = reversed(ledger)
     for name in sorted(newest_first, key=lambda name: name.casefold() not in lowered):
         facts = "; ".join(f"{key}: {value}" if value else key for key, value in ledger[name]["facts"].items())
-        line = within(f"- {name} ({ledger[name]['type']}){facts and ': '}{facts}", max(tokens // 2, 20), meter)
-        room -= meter.text(line) + 1
+        line = within(f"- {name} ({ledger[name]['type']}){facts and ': '}{facts}", max(tokens // 2, 20), estimator)
+        room -= estimator.text(line) + 1
         if room < 0:
             break
         chosen[name] = line

@@ -6,15 +6,15 @@ from typing import Generic, TypeVar
 
 from langchain_core.messages import BaseMessage
 
+from unfray.cache import LRUCache
 from unfray.messages.marks import full_text
-from unfray.shelf import Shelf
 
 T = TypeVar("T")
 
 
 class Memo(Generic[T]):
     def __init__(self) -> None:
-        self._done: Shelf[T] = Shelf(1024)
+        self._done: LRUCache[T] = LRUCache(1024)
 
     def save(self, opening: Sequence[BaseMessage], value: T) -> None:
         self._done.put(_keys(opening)[-1], value)

@@ -8,8 +8,8 @@ from langchain_core.messages import BaseMessage, HumanMessage
 from unfray.memory.shorten import within
 from unfray.messages.convert import type_of
 from unfray.messages.marks import as_seen, full_text, speaker_of
-from unfray.messages.media import kind_of
-from unfray.models.meter import Meter
+from unfray.messages.media import media_kind
+from unfray.models.tokens import TokenEstimator
 
 MOST_PIECES = 16  # that one turn reads. The turns after it read the rest
 
@@ -28,15 +28,15 @@ def lines(messages: Iterable[BaseMessage]) -> list[str]:
 
 
 def next_piece(
-    messages: Sequence[BaseMessage], start: int, skip: int, tokens: int, meter: Meter
+    messages: Sequence[BaseMessage], start: int, skip: int, tokens: int, estimator: TokenEstimator
 ) -> tuple[str, int, int]:
     """The text from `skip` characters into message `start`, and the same two numbers for the piece after it."""
-    taken, end = next_lines(messages, Place(start, skip), tokens, meter)
+    taken, end = next_lines(messages, Place(start, skip), tokens, estimator)
     return "\n".join(taken.values()), *end
 
 
 def next_lines(
-    messages: Sequence[BaseMessage], start: Place, tokens: int, meter: Meter
+    messages: Sequence[BaseMessage], start: Place, tokens: int, estimator: TokenEstimator
 ) -> tuple[dict[int, str], Place]:
     """The lines of one piece, by their message's index, and where the next piece starts.
 
@@ -48,15 +48,15 @@ def next_lines(
         if type_of(messages[at]) == "system":
             continue
         if messages[at].type == "tool":
-            line = within(_line(messages[at]), tokens - 1, meter)[skip : skip + longest]
+            line = within(_line(messages[at]), tokens - 1, estimator)[skip : skip + longest]
         else:
             line = _excerpt(messages[at], skip, skip + longest)
-        room -= (cost := meter.text(line))
+        room -= (cost := estimator.text(line))
         if room < 0 or len(line) == longest:
             if taken:
                 return taken, Place(at)
             size = max(1, len(line) * min(tokens, cost) // cost * 19 // 20)
-            while size > 1 and meter.text(line[:size]) > tokens:
+            while size > 1 and estimator.text(line[:size]) > tokens:
                 size = size * 4 // 5
             return {at: line[:size]}, Place(at, skip + size)
         taken[at], skip = line, 0
@@ -84,5 +84,5 @@ def _excerpt(message: BaseMessage, start: int, end: int) -> str:
 def _parts(message: BaseMessage) -> list[str]:
     seen = as_seen(message)
     blocks = [] if isinstance(seen.content, str) else seen.content
-    media = [f" [{kind_of(block)}]" for block in blocks if kind_of(block)]
+    media = [f" [{media_kind(block)}]" for block in blocks if media_kind(block)]
     return [f"{speaker_of(seen)}: ", full_text(seen), *media]

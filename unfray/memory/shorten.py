@@ -6,8 +6,8 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage
 
 from unfray.messages.marks import REASONING_FIELDS, text_of
-from unfray.messages.media import kind_of
-from unfray.models.meter import Meter
+from unfray.messages.media import media_kind
+from unfray.models.tokens import TokenEstimator
 
 
 def clip(text: str, keep: int, position: int | None = None) -> str:
@@ -20,22 +20,22 @@ def clip(text: str, keep: int, position: int | None = None) -> str:
     return min(text, text[:head] + mark + text[len(text) - keep + head :], key=len)
 
 
-def within(text: str, tokens: int, meter: Meter) -> str:
+def within(text: str, tokens: int, estimator: TokenEstimator) -> str:
     keep, cut = len(text), text
-    while keep and (cost := meter.text(cut)) > tokens:
+    while keep and (cost := estimator.text(cut)) > tokens:
         keep = _fewer(keep, tokens / cost)
         cut = clip(text, keep)
     return cut if keep else ""
 
 
-def shortened(message: BaseMessage, tokens: int, meter: Meter, position: int | None = None) -> BaseMessage:
+def shortened(message: BaseMessage, tokens: int, estimator: TokenEstimator, position: int | None = None) -> BaseMessage:
     """The message within a number of tokens, or as near as it can come. Media stays while it fits."""
-    if meter.message(message) <= tokens:
+    if estimator.message(message) <= tokens:
         return message
     text = text_of(message)
-    media = [] if isinstance(message.content, str) else [block for block in message.content if kind_of(block)]
-    while media and meter.message(message.model_copy(update={"content": media})) > tokens * 0.9:
-        text += f"\n[{kind_of(media.pop())} left out: too large]"
+    media = [] if isinstance(message.content, str) else [block for block in message.content if media_kind(block)]
+    while media and estimator.message(message.model_copy(update={"content": media})) > tokens * 0.9:
+        text += f"\n[{media_kind(media.pop())} left out: too large]"
     keep = 8 * tokens if isinstance(message, AIMessage) else len(text)  # its calls may be longer than its text
     while True:
         said = clip(text, keep, position)
@@ -46,7 +46,7 @@ def shortened(message: BaseMessage, tokens: int, meter: Meter, position: int | N
             for name in ("tool_calls", "invalid_tool_calls"):
                 update[name] = [call | {"args": _clipped(call["args"], keep)} for call in getattr(message, name)]
         cut = message.model_copy(update=update)
-        if (cost := meter.message(cut)) <= tokens or not keep:
+        if (cost := estimator.message(cut)) <= tokens or not keep:
             return cut
         keep = _fewer(keep, tokens / cost)
 

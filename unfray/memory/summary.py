@@ -62,8 +62,8 @@ async def summarise(
     def compose(endpoint: Endpoint, limit: int) -> Request:
         nonlocal piece, ahead
         limit, left_out = min(limit, max(budget or limit, 1000)), caller.findings.left_out
-        before = "" if SUMMARY_ID in left_out else within(now.summary, limit // 3, endpoint.meter)
-        hundred_words = endpoint.meter.text(Phrase("word " * 100, "字" * 100).like(spoken))
+        before = "" if SUMMARY_ID in left_out else within(now.summary, limit // 3, endpoint.estimator)
+        hundred_words = endpoint.estimator.text(Phrase("word " * 100, "字" * 100).like(spoken))
         size = max(10, int(0.6 * tokens / hundred_words * 100))
 
         def request(piece: str) -> Request:
@@ -73,7 +73,7 @@ async def summarise(
 
         if (room := int(0.95 * (limit - request("").estimate))) < 32:
             raise ConfigError(f"{endpoint.name} has too small a window to write a summary.")
-        taken, ahead = next_lines(messages, now.read, room, endpoint.meter)
+        taken, ahead = next_lines(messages, now.read, room, endpoint.estimator)
         taken = {at: line for at, line in taken.items() if messages[at].id not in left_out}
         made = request(piece := "\n".join(taken.values()))
         made.sources = lambda: [
@@ -83,7 +83,7 @@ async def summarise(
         ]
         return made
 
-    meter = (await models.endpoints())[0].meter
+    estimator = (await models.endpoints())[0].estimator
     for _ in range(MOST_PIECES):
         if now.read.at >= len(messages):
             return now
@@ -96,7 +96,7 @@ async def summarise(
                 return replace(now, declined=now.declined + 1)
             reply = None
         if reply and _is_summary(reply, now.summary, piece):
-            now = Progress(within(text_of(reply).strip(), tokens, meter), ahead)
+            now = Progress(within(text_of(reply).strip(), tokens, estimator), ahead)
         elif now.declined + 1 < _MOST_DECLINES or ahead.at == len(messages):
             log.warning("The model did not finish a summary, or declined to. The earlier one stands.")
             return replace(now, declined=now.declined + 1)

@@ -6,7 +6,7 @@ its reader, in words of its own, and is short.
 
 import re
 
-from unfray.text import census, terms
+from unfray.text import count_char_classes, terms
 
 _LONGEST_REFUSAL, _SHORTEST_TO_CARRY = 80, 12  # words
 _SPEAKS_OF_ITSELF = re.compile(
@@ -36,7 +36,7 @@ def is_refusal(reply: str, earlier_summary: str, conversation: str) -> bool:
 
 
 def _words(text: str) -> float:
-    counts = census(text)
+    counts = count_char_classes(text)
     return counts.words + counts.wide / 2 + counts.other_bytes / 10
 
 

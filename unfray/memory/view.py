@@ -22,8 +22,8 @@ from unfray.messages.convert import type_of, unchecked
 from unfray.messages.marks import as_seen, text_of
 from unfray.models.caching import CacheHints, marks_in
 from unfray.models.endpoint import Endpoint, Request, Schema
-from unfray.models.meter import Meter
 from unfray.models.request import fixed
+from unfray.models.tokens import TokenEstimator
 
 Placed = dict[int, BaseMessage]  # messages by their position in the transcript
 
@@ -54,7 +54,7 @@ class View:
 
     def shares(self, endpoint: Endpoint, budget: int, own: Sequence[str] = ()) -> Shares:
         free = budget - endpoint.overhead(self.prompt, self._tools_with(own))
-        rules = min(endpoint.meter.text(self._rules()), max(free, 0) // 2)
+        rules = min(endpoint.estimator.text(self._rules()), max(free, 0) // 2)
         return Shares.of(free - rules, self.memory, endpoint)
 
     def request(self, endpoint: Endpoint, budget: int) -> Request:
@@ -91,7 +91,7 @@ class View:
     def corrected(self, correction: Sequence[BaseMessage], endpoint: Endpoint, budget: int) -> "View":
         """The view with a failed reply and its correction at the end, in at most half of the room."""
         most = self.shares(endpoint, min(budget, endpoint.budget_within(self.memory.max_tokens))).free // 4
-        added = [shortened(message, most, endpoint.meter) for message in correction]
+        added = [shortened(message, most, endpoint.estimator) for message in correction]
         return replace(self, ending=[*self.ending, *added])
 
     def offered(self, endpoint: Endpoint, budget: int, *, cut: bool) -> list[str]:
@@ -102,21 +102,21 @@ class View:
         return names if names and self.shares(endpoint, budget).free >= _ROOM_FOR_OWN_TOOLS else []
 
     def _within(self, endpoint: Endpoint, budget: int, own: Sequence[str]) -> Request:
-        meter, shares = endpoint.meter, self.shares(endpoint, budget, own)
+        estimator, shares = endpoint.estimator, self.shares(endpoint, budget, own)
         question, rules = self._question(), self._rules()
-        summary = within(self.summary, shares.summary, meter) if self.memory.summary else ""
+        summary = within(self.summary, shares.summary, estimator) if self.memory.summary else ""
         notes = {
             SUMMARY_ID: summary and SUMMARY.like(summary).format(summary),
-            ENTITIES_ID: describe(self.entities, question, shares.entities, meter),
+            ENTITIES_ID: describe(self.entities, question, shares.entities, estimator),
         }
-        room = shares.free + min(meter.text(rules), shares.free)
-        room -= sum(map(meter.text, notes.values())) + sum(map(meter.message, self.ending))
-        recent = self._recent(meter, shares, room, meter.text(rules), pages="read_message" in own)
-        rules = within(rules, recent.cap, meter)
+        room = shares.free + min(estimator.text(rules), shares.free)
+        room -= sum(map(estimator.text, notes.values())) + sum(map(estimator.message, self.ending))
+        recent = self._recent(estimator, shares, room, estimator.text(rules), pages="read_message" in own)
+        rules = within(rules, recent.cap, estimator)
 
-        spare = room - recent.tokens - meter.text(rules)
+        spare = room - recent.tokens - estimator.text(rules)
         unseen = {at: message for at, message in self.recalled.items() if at not in recent.shown}
-        quoted, chosen, _ = recall.quote(unseen, question, shares.recalled, spare, meter)
+        quoted, chosen, _ = recall.quote(unseen, question, shares.recalled, spare, estimator)
 
         messages = list(recent.shown.values())
         asked = latest_question(messages)
@@ -127,10 +127,10 @@ class View:
         tools = self._tools_with(own)
         request = endpoint.request([head, *messages, *self.ending], tools, self._cache_hints(rules))
         request.question_id = question_id
-        request.sources = lambda: self._sources(notes, chosen, recent, meter)
+        request.sources = lambda: self._sources(notes, chosen, recent, estimator)
 
         texts = {"system": self.prompt + rules, **notes, "recalled": quoted}
-        parts = {name: meter.text(text) for name, text in texts.items() if text} | {"recent": recent.tokens}
+        parts = {name: estimator.text(text) for name, text in texts.items() if text} | {"recent": recent.tokens}
         if tools:
             parts["tools"] = max(0, request.estimate - sum(parts.values()))
         request.account = self._account(parts, recent.first, list(chosen), recent.shortened)
@@ -142,25 +142,25 @@ class View:
         return CacheHints({**self.prompt_marks, **marks}, stable, history_slides=bool(self.memory.max_messages))
 
     def _sources(
-        self, notes: Mapping[str, str], quoted: Mapping[int, str], recent: _Recent, meter: Meter
+        self, notes: Mapping[str, str], quoted: Mapping[int, str], recent: _Recent, estimator: TokenEstimator
     ) -> list[BaseMessage]:
         """Each part of a request as a message of its own, under the id by which it can be left out."""
         rules = (as_seen(message) for message in self.messages.values() if type_of(message) == "system")
         return [
             SystemMessage(self.prompt, id=None),
-            *(SystemMessage(within(text_of(rule), recent.cap, meter), id=rule.id) for rule in rules),
+            *(SystemMessage(within(text_of(rule), recent.cap, estimator), id=rule.id) for rule in rules),
             *(SystemMessage(text, id=name) for name, text in notes.items()),
             *(HumanMessage(line, id=self.recalled[at].id) for at, line in quoted.items()),
             *recent.shown.values(),
             *fixed(self.ending),
         ]
 
-    def _recent(self, meter: Meter, shares: Shares, room: int, rules: int, *, pages: bool) -> _Recent:
+    def _recent(self, estimator: TokenEstimator, shares: Shares, room: int, rules: int, *, pages: bool) -> _Recent:
         """The latest messages that fit beside `rules` tokens of system messages. The longest are cut to one size."""
         talk = {at: as_seen(message) for at, message in self.messages.items() if type_of(message) != "system"}
         places, messages = list(talk), list(talk.values())
-        costs, asked = list(map(meter.message, messages)), latest_question(messages)
-        counted = weights(messages, meter, shares) if sum(costs) + rules > room else costs
+        costs, asked = list(map(estimator.message, messages)), latest_question(messages)
+        counted = weights(messages, estimator, shares) if sum(costs) + rules > room else costs
         caps = counted[:asked] + costs[len(counted[:asked]) :]  # the turn in hand may take more than its weight
         cut = fitting(messages, counted, room - min(rules, room // 2), self.memory.max_messages)
         kept = [order for order in range(len(places)) if order >= cut or order == asked]
@@ -169,8 +169,8 @@ class View:
         for order in kept:
             at, message, cost = places[order], messages[order], costs[order]
             if cost > (most := min(caps[order], cap)):
-                message = shortened(message, most, meter, at if pages else None)
-                cost = meter.message(message)
+                message = shortened(message, most, estimator, at if pages else None)
+                cost = estimator.message(message)
             shown[at], tokens = message, tokens + cost
         first = next((at for at in places[cut:] if at >= self.folded), self.folded) if cut else self.folded
         return _Recent(shown, [at for at in shown if shown[at] is not talk[at]], first, tokens, cap)
@@ -185,10 +185,10 @@ class View:
         text = "\n".join(lines([*talk[latest_question(talk) or 0 :], *self.ending]))
         room = self.shares(endpoint, budget).free
         while room > 0:
-            said = HumanMessage(within(text, room, endpoint.meter) or "…")
+            said = HumanMessage(within(text, room, endpoint.estimator) or "…")
             request = endpoint.request([SystemMessage(self.prompt), said], self.tools)
             if request.estimate <= budget:
-                last, tokens = max(self.messages, default=0), endpoint.meter.message(said)
+                last, tokens = max(self.messages, default=0), endpoint.estimator.message(said)
                 parts = {"system": request.estimate - tokens, "recent": tokens}
                 request.account = self._account(parts, last, [], [last]) | {"budget": budget}
                 return request

@@ -7,17 +7,17 @@ from langchain_core.messages import BaseMessage
 
 from unfray.memory.options import Memory, Shares
 from unfray.messages.convert import type_of
-from unfray.models.meter import Meter
+from unfray.models.tokens import TokenEstimator
 
 
 def latest_question(messages: Sequence[BaseMessage]) -> int | None:
     return next((at for at in reversed(range(len(messages))) if type_of(messages[at]) == "human"), None)
 
 
-def weights(messages: Sequence[BaseMessage], meter: Meter, shares: Shares) -> list[int]:
+def weights(messages: Sequence[BaseMessage], estimator: TokenEstimator, shares: Shares) -> list[int]:
     """What each message counts for. One that is shown shortened anyway must not push all else out."""
     most = {"system": 0, "tool": shares.recent // 2}
-    return [min(meter.message(message), most.get(type_of(message), shares.recent)) for message in messages]
+    return [min(estimator.message(message), most.get(type_of(message), shares.recent)) for message in messages]
 
 
 def fitting(messages: Sequence[BaseMessage], costs: Sequence[int], tokens: int, count: int | None) -> int:

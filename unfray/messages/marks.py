@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from langchain_core.messages import AIMessage, BaseMessage
 
-from unfray.messages.media import kind_of
+from unfray.messages.media import media_kind
 
 M = TypeVar("M", bound=BaseMessage)
 
@@ -67,7 +67,7 @@ def text_in(part: Any, *, spoken_by_model: bool) -> str:
     said = part if isinstance(part, str) else part.get("text", part.get("refusal"))
     if isinstance(said, str):
         return said
-    return "" if spoken_by_model or kind_of(part) else as_json(part)
+    return "" if spoken_by_model or media_kind(part) else as_json(part)
 
 
 def calls_of(message: BaseMessage) -> list[dict[str, Any]]:

@@ -33,7 +33,7 @@ _SIGNATURES = [
 _PORTABLE_IMAGES = {"image/png", "image/jpeg", "image/gif", "image/webp"}
 
 
-def kind_of(block: Any) -> str | None:
+def media_kind(block: Any) -> str | None:
     """`image`, `video`, `audio` or `file` for a block of media in any usual form, else None."""
     return _KINDS.get(str(block.get("type"))) if isinstance(block, dict) else None
 
@@ -86,7 +86,7 @@ def _block(source: Any, kind: str | None, detail: Detail | None, converter: Conv
 
 def openai_block(block: Any) -> Any:
     """A content block in the form that OpenAI-compatible servers document."""
-    if not kind_of(block) or not (block.get("url") or block.get("base64") or block.get("data")):
+    if not media_kind(block) or not (block.get("url") or block.get("base64") or block.get("data")):
         return block
     kind, extras, data = block["type"], block.get("extras") or {}, block.get("base64") or block.get("data")
     mime = block.get("mime_type") or _sniff(_opening(data)) or f"{kind}/*"

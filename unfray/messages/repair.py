@@ -11,7 +11,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 
 from unfray.messages.convert import sort_calls, type_of, unchecked
 from unfray.messages.marks import REASONING_FIELDS, as_json, calls_of, text_of
-from unfray.messages.media import kind_of
+from unfray.messages.media import media_kind
 from unfray.text import Phrase, well_formed
 
 OPENING = Phrase("(The conversation begins.)", "（对话开始。）")
@@ -89,7 +89,7 @@ class _Entry:
     calls: list[_Call] = field(default_factory=list)
 
 
-def legal(messages: Sequence[BaseMessage], ids: IdRule = any_id) -> list[BaseMessage]:
+def repair_history(messages: Sequence[BaseMessage], ids: IdRule = any_id) -> list[BaseMessage]:
     """New messages in the shape that the strictest servers demand. The given ones are left as they are."""
     entries = _pair(messages)
     rules = [part for entry in entries if entry.type == "system" for part in entry.parts]
@@ -121,7 +121,7 @@ def _pair(messages: Sequence[BaseMessage]) -> list[_Entry]:
     waiting: dict[Any, list[_Call]] = defaultdict(list)
     for message in messages:
         kind, parts = type_of(message), _parts(message)
-        said, media = [part for part in parts if not kind_of(part)], [part for part in parts if kind_of(part)]
+        said, media = [part for part in parts if not media_kind(part)], [part for part in parts if media_kind(part)]
         if kind == "human":
             entries.append(_Entry(kind, parts or [EMPTY]))
         elif kind in ("tool", "function"):

@@ -9,7 +9,7 @@ from langchain_core.messages import BaseMessage
 
 from unfray.messages.convert import type_of
 from unfray.messages.marks import as_json, calls_of, text_of
-from unfray.messages.media import kind_of
+from unfray.messages.media import media_kind
 
 _SOURCE_FIELDS = ("base64", "data", "url", "file_data", "file_id", "image_url", "video_url", "audio_url")
 
@@ -54,7 +54,7 @@ class Utterance:
     @cached_property
     def attachments(self) -> list[str]:
         blocks = (block for message in self.messages if isinstance(message.content, list) for block in message.content)
-        return [_source(block) or as_json(block) for block in blocks if self.role == "question" and kind_of(block)]
+        return [_source(block) or as_json(block) for block in blocks if self.role == "question" and media_kind(block)]
 
     @cached_property
     def ids(self) -> set[str]:

@@ -15,9 +15,9 @@ from unfray.models.endpoint import Endpoint, Request, Schema
 from unfray.models.faults import Diagnosis, diagnose
 from unfray.models.lessons import Quirk
 from unfray.models.relay import part_listeners, relay
-from unfray.models.reply import Reply
+from unfray.models.reply import ReplyBuilder
 from unfray.runs import Cancelled, StopReason, run_of
-from unfray.waiting import each, either
+from unfray.sync_bridge import call_sync_or_async, stream_sync_or_async
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,9 @@ class Options:
         return bool(wanted) and Quirk.NO_STREAMS not in lessons
 
 
-async def attempt(config: RunnableConfig, reply: Reply, options: Options, *, show: bool) -> AIMessage | Diagnosis:
+async def attempt(
+    config: RunnableConfig, reply: ReplyBuilder, options: Options, *, show: bool
+) -> AIMessage | Diagnosis:
     """The reply's message, or the diagnosis of the error that came in its place."""
     endpoint, request = reply.endpoint, reply.request
     quiet, listeners = part_listeners(config)
@@ -44,10 +46,12 @@ async def attempt(config: RunnableConfig, reply: Reply, options: Options, *, sho
     async def received() -> AsyncGenerator[AIMessage, None]:
         if not options.streams(endpoint):
             whole = arguments | {"stream": False} if getattr(model, "streaming", False) else arguments
-            yield await either(model.invoke, model.ainvoke, request.messages, quiet, **whole)
+            yield await call_sync_or_async(model.invoke, model.ainvoke, request.messages, quiet, **whole)
             return
         try:
-            async with aclosing(each(model.stream, model.astream, request.messages, quiet, **arguments)) as stream:
+            async with aclosing(
+                stream_sync_or_async(model.stream, model.astream, request.messages, quiet, **arguments)
+            ) as stream:
                 async for raw in stream:
                     run_of(config).check()
                     yield raw
@@ -85,7 +89,7 @@ async def attempt(config: RunnableConfig, reply: Reply, options: Options, *, sho
     return reply.message
 
 
-def flaw_of(reply: Reply, message: AIMessage, options: Options) -> Diagnosis | None:
+def flaw_of(reply: ReplyBuilder, message: AIMessage, options: Options) -> Diagnosis | None:
     """Why a reply that came with no error is of no use, if it is not."""
     endpoint, request = reply.endpoint, reply.request
     read = reply.usage["input_tokens"] if reply.usage else 0
@@ -138,7 +142,7 @@ def _is_silence(blank: AIMessage) -> bool:
     return ending_of(blank) is not StopReason.LENGTH and not blank.additional_kwargs
 
 
-def _is_cut_short(reply: Reply, message: AIMessage) -> bool:
+def _is_cut_short(reply: ReplyBuilder, message: AIMessage) -> bool:
     """Whether the reply counts as a failure. If not, one with a bad ending is kept, and its stop reason says so."""
     if message.response_metadata["finish_reason"] == NO_ENDING:
         return not (reply.shown or calls_of(message))

@@ -19,7 +19,7 @@ from unfray.models.explanations import error_for
 from unfray.models.faults import Diagnosis
 from unfray.models.relay import part_listeners
 from unfray.models.remedies import Compose, Findings, Remedies
-from unfray.models.reply import Reply
+from unfray.models.reply import ReplyBuilder
 from unfray.models.trials import Inconclusive, Trials
 from unfray.models.waits import wait_to_retry
 from unfray.runs import Usage, total
@@ -46,7 +46,7 @@ class Caller:
 
     config: RunnableConfig
     usage: Usage = field(default_factory=total)
-    unfinished: Reply | None = None  # a reply that is being streamed, or that broke off
+    unfinished: ReplyBuilder | None = None  # a reply that is being streamed, or that broke off
     findings: Findings = field(default_factory=Findings)
     earlier_suspects: Collection[str] = ()  # those of an earlier step, where trials begin
     after_filter: bool = False  # see Options
@@ -89,7 +89,7 @@ class Caller:
         )
         while True:
             request = remedies.request()
-            self.unfinished = reply = Reply(remedies.endpoint, request)
+            self.unfinished = reply = ReplyBuilder(remedies.endpoint, request)
             outcome = await self._send(reply, options, show=options.has_readers)
             if isinstance(outcome, AIMessage):
                 if not (flaw := flaw_of(reply, outcome, options)):
@@ -119,7 +119,7 @@ class Caller:
         offered = [] if self.findings.question_refused else await offered_instead(endpoint, outcome)
         raise error_for(endpoint, _named(outcome, self.findings.question_refused), offered)
 
-    async def _send(self, reply: Reply, options: Options, *, show: bool) -> AIMessage | Diagnosis:
+    async def _send(self, reply: ReplyBuilder, options: Options, *, show: bool) -> AIMessage | Diagnosis:
         """One try, with its usage counted however it ends."""
         refused = False
         try:
@@ -135,7 +135,7 @@ class Caller:
         """Send a trial. A passing fault is waited out, since it says nothing of the request."""
         failures = Counter[Fault]()
         while True:
-            outcome = await self._send(Reply(endpoint, request), options, show=False)
+            outcome = await self._send(ReplyBuilder(endpoint, request), options, show=False)
             if isinstance(outcome, AIMessage):
                 return is_refusal(outcome)
             if outcome.needs_trial:

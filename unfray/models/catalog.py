@@ -14,7 +14,7 @@ from langchain_openai.chat_models.base import BaseChatOpenAI
 from unfray.errors import Fault
 from unfray.models.endpoint import Endpoint
 from unfray.models.faults import Diagnosis
-from unfray.waiting import each, either, offload
+from unfray.sync_bridge import call_sync_or_async, offload, stream_sync_or_async
 
 TIMEOUT = 3.0
 MOST_BYTES = 4_000_000
@@ -52,19 +52,19 @@ async def _fetch_list(model: BaseChatOpenAI) -> bytes:
     deadline = time.monotonic() + TIMEOUT
     options = {"timeout": TIMEOUT, "max_retries": 0, "security": {"bearer_auth": True}}
     request: dict[str, Any] = {"path": "/models", "cast_to": object, "stream": True, "options": options}
-    stream = await either(
+    stream = await call_sync_or_async(
         lambda: model.root_client.get(stream_cls=openai.Stream[object], **request),
         lambda: model.root_async_client.get(stream_cls=openai.AsyncStream[object], **request),
     )
     response, body = stream.response, bytearray()
     try:
-        async with aclosing(each(response.iter_bytes, response.aiter_bytes)) as received:
+        async with aclosing(stream_sync_or_async(response.iter_bytes, response.aiter_bytes)) as received:
             async for data in received:
                 body += data
                 if len(body) > MOST_BYTES or time.monotonic() > deadline:
                     break
     finally:
-        await either(response.close, response.aclose)
+        await call_sync_or_async(response.close, response.aclose)
     return bytes(body)
 
 

@@ -15,7 +15,7 @@ from pydantic import Field, PrivateAttr
 
 from unfray.messages.convert import sort_calls, to_openai
 from unfray.messages.marks import REASONING_FIELDS, text_in, text_of
-from unfray.messages.media import kind_of, openai_block
+from unfray.messages.media import media_kind, openai_block
 from unfray.models.completions import choices_of, completion_in, tidied
 from unfray.models.connections import AnyLoopClient
 from unfray.models.endings import finish_reason, is_good
@@ -293,7 +293,7 @@ def _known_parts(parts: list[Any], spoken_by_model: bool, quirks: Collection[Les
     """Media and text. A part that only another provider knows would be refused."""
     kept = []
     for part in parts:
-        if kind_of(part) or (isinstance(part, dict) and part.get("type") == "text"):
+        if media_kind(part) or (isinstance(part, dict) and part.get("type") == "text"):
             kept.append(_audio_as_url(part) if Quirk.AUDIO_AS_URL in quirks else part)
         elif text := text_in(part, spoken_by_model=spoken_by_model):
             kept.append({"type": "text", "text": text})

@@ -5,10 +5,10 @@ from collections import defaultdict
 from typing import Any
 
 from unfray.messages.marks import REASONING_FIELDS, as_json
+from unfray.models.call_chunks import Draft, add_piece
 from unfray.models.endings import NO_ENDING
 from unfray.models.events import EventReader
 from unfray.models.faults import BadReply
-from unfray.models.pieces import Draft, add_piece
 
 
 def completion_in(body: str) -> Any:

@@ -17,11 +17,12 @@ from langchain_core.runnables.base import RunnableBindingBase
 from langchain_openai.chat_models.base import BaseChatOpenAI
 from pydantic import SecretStr
 
+from unfray.cache import LRUCache
 from unfray.errors import ConfigError
 from unfray.forks import ForkSafeLock
 from unfray.messages.marks import as_json
 from unfray.messages.media import openai_block
-from unfray.messages.repair import any_id, legal, named_id, short_id, wire_name, with_reply_after_results
+from unfray.messages.repair import any_id, named_id, repair_history, short_id, wire_name, with_reply_after_results
 from unfray.models import prompted
 from unfray.models.caching import CACHE_CONTROL, CacheHints, with_marks, with_users_marks, without_marks
 from unfray.models.compatible import CompatibleChat
@@ -39,15 +40,14 @@ from unfray.models.lessons import (
     Window,
     holds_for_all_agents,
 )
-from unfray.models.meter import Meter, Tally, tally
 from unfray.models.options import SAMPLING_FIELDS, tool_name, with_lessons, with_profile, with_schema, with_tools
 from unfray.models.profiles import address_of, clients_of, name_of, profile_of, window_of
 from unfray.models.reasoning import without_foreign_blocks, without_reasoning, without_stale_reasoning
 from unfray.models.request import Request, Schema, fixed, without_media
 from unfray.models.resolve import chat_model
 from unfray.models.schemas import with_array_items
-from unfray.shelf import Shelf
-from unfray.waiting import offload
+from unfray.models.tokens import Tally, TokenEstimator, tally
+from unfray.sync_bridge import offload
 
 __all__ = ["Endpoint", "ModelLike", "Models", "Request", "Schema", "omit_schema", "without_keys"]
 
@@ -85,13 +85,14 @@ class Endpoint:
         metadata = getattr(model, "metadata", None) or {}
         self.embedded = bool(metadata.get("embedded"))
         self._call_token: str | None = metadata.get("call_token")  # of an embedded model that needs examples
-        self.meter, self.observed = Meter(), Observations()
+        self.estimator, self.observed = TokenEstimator(), Observations()
         self._window = window_of(model)
         self._max_tokens_field = self.profile.max_tokens_field or "max_tokens"
         longest = self.options.get("max_tokens") or self._setting(self._max_tokens_field)
         self._max_tokens: int | None = longest if longest and longest > 0 else None
         self._agents_tools: set[str] = set()  # the names of all that it has offered
-        self._overheads: Shelf[tuple[Tally, object]] = Shelf(64)  # each holds its tools, so that their ids stay theirs
+        # Each holds its tools, so that their ids stay theirs.
+        self._overheads: LRUCache[tuple[Tally, object]] = LRUCache(64)
         self._shared_lessons, self._own_lessons = Lessons(), Lessons()
         self._original: Endpoint | None = None
         cannot_bind = getattr(type(model), "bind_tools", None) is BaseChatModel.bind_tools
@@ -143,7 +144,7 @@ class Endpoint:
 
     def possible_excess(self, request: Request) -> int:
         """By how many tokens to shorten a request, so that it fits the window even if its estimate is too low."""
-        most = request.estimate + self.meter.doubt(request.tally)
+        most = request.estimate + self.estimator.doubt(request.tally)
         room = self.window - min(self.max_tokens or self.window // 32, self.window // 2)
         return (most - room) * request.estimate // most
 
@@ -160,7 +161,7 @@ class Endpoint:
         elif schemas and self._call_token:
             shaped = with_examples(shaped, schemas, self._call_token)
         if Quirk.NO_SYSTEM in lessons and shaped[0].type == "system":
-            shaped[:2] = legal([HumanMessage(shaped[0].content), shaped[1]])
+            shaped[:2] = repair_history([HumanMessage(shaped[0].content), shaped[1]])
         if Quirk.NO_USER_AFTER_TOOL in lessons:
             shaped = with_reply_after_results(shaped)
         shaped, digest = self._with_cache_marks(shaped, cache, bound_tools), None
@@ -171,7 +172,7 @@ class Endpoint:
             for message in shaped:
                 if isinstance(message.content, list):
                     message.content = list(map(openai_block, message.content))
-        estimate = self.meter.price(counts)
+        estimate = self.estimator.estimate(counts)
         return Request(shaped, schemas, names, counts, estimate, partial(fixed, messages), tools, bound_tools, digest)
 
     def overhead(self, prompt: str, tools: Sequence[Schema]) -> int:
@@ -180,7 +181,7 @@ class Endpoint:
         if not (known := self._overheads.get(key)):
             known = self.request([SystemMessage(prompt), HumanMessage(".")], tools).tally, tools
             self._overheads.put(key, known)
-        return self.meter.price(known[0])
+        return self.estimator.estimate(known[0])
 
     def bound(self, request: Request, max_tokens: int | None, schema: Schema | None) -> tuple[Any, dict[str, Any]]:
         """The model, and its options for this request. A binding would call back those whom we keep it from."""
@@ -208,7 +209,7 @@ class Endpoint:
     def has_read(self, request: Request, tokens: int) -> bool:
         """Learn from the prompt tokens that the server reports. False if it cut the prompt without saying so."""
         seen = self.observed
-        too_few = tokens < min(self.meter.least(request.tally), 0.7 * request.estimate) and seen.counts_soundly
+        too_few = tokens < min(self.estimator.least(request.tally), 0.7 * request.estimate) and seen.counts_soundly
         again, seen.cut_just_now = seen.cut_just_now, False
         if too_few and again:  # even a prompt that must have fitted: the count is at fault, not the window
             seen.cuts_prompts_at, seen.counts_soundly = None, False
@@ -220,7 +221,7 @@ class Endpoint:
             )
             seen.cuts_prompts_at, seen.cut_just_now = min(self.window, tokens), True
             return False
-        self.meter.correct(request.tally, tokens)
+        self.estimator.correct(request.tally, tokens)
         return True
 
     def scrub(self, text: str) -> str:
@@ -247,7 +248,7 @@ class Endpoint:
         lessons = self.lessons
         ids = next((rule for quirk, rule in _ID_RULES.items() if quirk in lessons), any_id)
         own = [without_foreign_blocks(message, self._clients) for message in messages]
-        return legal(self._without_refused(own) if lessons else own, ids)
+        return repair_history(self._without_refused(own) if lessons else own, ids)
 
     def _on_wire(self, tool: Schema, name: str) -> Schema:
         function = tool["function"] | {"name": name}

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 from unfray.messages.thinking import Splitter, split
 from unfray.models import prompted
-from unfray.models.pieces import Draft
+from unfray.models.call_chunks import Draft
 from unfray.text import mask_code
 
 _BARE_CALL = re.compile(r'(?:\[\s{0,20})?\{\s{0,20}"(?:name|type|function|tool\w{0,8}|arguments|parameters)"')

@@ -7,7 +7,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage
 
 from unfray.messages.marks import REASONING_FIELDS, as_json, text_of
-from unfray.messages.media import kind_of
+from unfray.messages.media import media_kind
 from unfray.messages.repair import PREFIX_DIGEST, without_linked_items
 from unfray.models.caching import without_marks
 
@@ -41,7 +41,7 @@ def without_foreign_blocks(message: BaseMessage, clients: Collection[str]) -> Ba
     provider = message.response_metadata.get("model_provider")
     if not provider or not clients or provider in clients or _HOSTS_OF_MANY.intersection(clients):
         return message
-    media = [block for block in message.content if kind_of(block)]
+    media = [block for block in message.content if media_kind(block)]
     return message.model_copy(update={"content": [text_of(message), *media] if media else text_of(message)})
 
 

@@ -9,13 +9,13 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessageChunk
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from langchain_core.runnables import RunnableConfig
-from langchain_core.tracers._streaming import _StreamingCallbackHandler
 from langgraph.constants import TAG_NOSTREAM
 
 from unfray.errors import ModelError
 from unfray.models.redaction import with_redaction
 from unfray.runs import Cancelled
-from unfray.waiting import either, iterate
+from unfray.sync_bridge import call_sync_or_async, iterate_sync
+from unfray.upstream import StreamingCallbackHandler
 
 
 def part_listeners(config: RunnableConfig) -> tuple[RunnableConfig, RunnableConfig | None]:
@@ -52,13 +52,13 @@ async def relay(chunks: AsyncGenerator[AIMessageChunk, None], name: str, config:
 
     model = _Relay(chunks=without_raw_errors(), name=name, cache=False)
     with suppress(ModelError):
-        await either(model.invoke, model.ainvoke, [], config)
+        await call_sync_or_async(model.invoke, model.ainvoke, [], config)
     if failures:
         raise failures[0]
 
 
 def _streams(handler: object) -> bool:
-    return isinstance(handler, _StreamingCallbackHandler)
+    return isinstance(handler, StreamingCallbackHandler)
 
 
 class _Relay(BaseChatModel):
@@ -72,7 +72,7 @@ class _Relay(BaseChatModel):
         raise NotImplementedError("A relay only streams.")
 
     def _stream(self, *_: Any, **__: Any) -> Iterator[ChatGenerationChunk]:
-        return (ChatGenerationChunk(message=chunk) for chunk in iterate(self.chunks))
+        return (ChatGenerationChunk(message=chunk) for chunk in iterate_sync(self.chunks))
 
     async def _astream(self, *_: Any, **__: Any) -> AsyncIterator[ChatGenerationChunk]:
         async for chunk in self.chunks:

@@ -78,17 +78,17 @@ class Remedies:
         return bool(says_overflow) and self._shrinking_helps and self._shrink(request, found)
 
     def _shrink(self, request: Request, found: Diagnosis) -> bool:
-        endpoint, meter = self.endpoint, self.original.meter
+        endpoint, estimator = self.endpoint, self.original.estimator
         factor = _SHRINKING[min(self._overflows, len(_SHRINKING) - 1)]
         self._overflows += 1
         if found.window:
             if found.window < endpoint.window:
                 self.lessons.append(Window(found.window))
             if found.prompt_tokens:
-                meter.correct(request.tally, found.prompt_tokens)
+                estimator.correct(request.tally, found.prompt_tokens)
             elif request.estimate <= self.endpoint.budget:  # the estimate was low, by how much is not said
-                meter.correct(request.tally, int(found.window * 1.25))
-            self.precautions.append(SizeLimit(int(0.8**self._overflows * meter.price(request.tally))))
+                estimator.correct(request.tally, int(found.window * 1.25))
+            self.precautions.append(SizeLimit(int(0.8**self._overflows * estimator.estimate(request.tally))))
             shrunk = self._can_compose()
         else:
             size = smaller_size(endpoint, request.estimate, factor)

@@ -8,25 +8,25 @@ from typing import Any
 from langchain_core.messages import AIMessage, AIMessageChunk, UsageMetadata
 from langchain_core.messages.ai import add_usage
 from langchain_core.messages.base import merge_content
-from langchain_core.utils._merge import merge_dicts
 
 from unfray.messages.convert import raw_arguments, sort_calls
 from unfray.messages.marks import REASONING_FIELDS, as_json, calls_of, reasoning_of, stamped, text_of
 from unfray.messages.repair import PREFIX_DIGEST, is_usable_id
 from unfray.messages.thinking import Splitter, split
 from unfray.models import markup
+from unfray.models.call_chunks import Draft, add_piece
 from unfray.models.compatible import UNTERMINATED, new_call_id
 from unfray.models.endings import NO_ENDING, finish_reason, is_good
 from unfray.models.endpoint import Endpoint, Request
 from unfray.models.lessons import Quirk
-from unfray.models.pieces import Draft, add_piece
 from unfray.models.reasoning import THINK_TAGS, think_tags
 from unfray.text import well_formed
+from unfray.upstream import merge_dicts
 
 _BULK = {"token_usage", "usage", "headers", "system_fingerprint", "normalized_finish_reason", "model", UNTERMINATED}
 
 
-class Reply:
+class ReplyBuilder:
     """A chunk costs the same however many came before it, so texts are kept in pieces until the end."""
 
     def __init__(self, endpoint: Endpoint, request: Request) -> None:
@@ -118,7 +118,7 @@ class Reply:
     def estimated_usage(self) -> UsageMetadata:
         thought = next(iter(self._thoughts.values()), [])
         arguments = (piece for draft in self.drafts for piece in draft.pieces)
-        read, wrote = self.request.estimate, self.endpoint.meter.text("".join([*thought, *self._texts, *arguments]))
+        read, wrote = self.request.estimate, self.endpoint.estimator.text("".join([*thought, *self._texts, *arguments]))
         return UsageMetadata(input_tokens=read, output_tokens=wrote, total_tokens=read + wrote)
 
     def finish(self) -> AIMessage:

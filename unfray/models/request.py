@@ -7,8 +7,8 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 
 from unfray.messages.marks import as_json
-from unfray.messages.media import kind_of
-from unfray.models.meter import Tally
+from unfray.messages.media import media_kind
+from unfray.models.tokens import Tally
 
 Schema = dict[str, Any]
 
@@ -40,15 +40,15 @@ def media_keys(messages: Iterable[BaseMessage]) -> dict[str, frozenset[int]]:
     """A key for each attachment, by its kind."""
     found: dict[str, frozenset[int]] = {}
     for block in (block for message in messages for block in _blocks(message)):
-        if kind := kind_of(block):
+        if kind := media_kind(block):
             found[kind] = found.get(kind, frozenset()) | {_key(block)}
     return found
 
 
 def without_media(message: BaseMessage, keys: Collection[int]) -> BaseMessage:
-    if not any(map(kind_of, blocks := _blocks(message))):
+    if not any(map(media_kind, blocks := _blocks(message))):
         return message
-    content = [f"[{kind} left out]" if (kind := kind_of(each)) and _key(each) in keys else each for each in blocks]
+    content = [f"[{kind} left out]" if (kind := media_kind(each)) and _key(each) in keys else each for each in blocks]
     return message.model_copy(update={"content": content})
 
 

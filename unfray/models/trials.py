@@ -29,7 +29,7 @@ from unfray.models.request import media_keys
 
 T = TypeVar("T")
 
-PROBE = "This is a test of the connection. Reply with the word OK and nothing else."
+PROBE = "This is a test of the connection. ReplyBuilder with the word OK and nothing else."
 MOST_TRIALS = 7  # in one call; most causes take three to six
 
 
@@ -307,7 +307,7 @@ class Trials:
         return endpoint.request([*messages, HumanMessage(PROBE)], self._request.offered)
 
     async def _filler_refused(self, messages: Sequence[BaseMessage]) -> bool:
-        return await self._refused(filler_for(messages, self.remedies.original.meter))
+        return await self._refused(filler_for(messages, self.remedies.original.estimator))
 
     async def _refused(self, messages: Sequence[BaseMessage], lessons: Sequence[Lesson] = ()) -> bool:
         if not self._left:

@@ -5,12 +5,12 @@ from langchain_core.runnables import RunnableConfig
 
 from unfray.errors import Fault
 from unfray.runs import announce, run_of
-from unfray.waiting import either
+from unfray.sync_bridge import call_sync_or_async
 
 
 async def wait_to_retry(config: RunnableConfig, model: str, fault: Fault, seconds: float) -> None:
     event = {"type": "retry", "model": model, "fault": fault.value, "seconds": round(seconds, 1)}
     announce(config, event)
     if getattr(config.get("callbacks"), "parent_run_id", None):
-        await either(dispatch_custom_event, adispatch_custom_event, "retry", event, config=config)
+        await call_sync_or_async(dispatch_custom_event, adispatch_custom_event, "retry", event, config=config)
     await run_of(config).pause(seconds)

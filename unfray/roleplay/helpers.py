@@ -55,11 +55,11 @@ class Helper:
         """The model draws the prose together, in as many parts as its window needs. The code is appended."""
         endpoint, task = (await self.models.endpoints())[0], self.script.say(prompts.TASK)
         prose = [AIMessage(text, name="Solution") for each in solutions if (text := FENCE.sub("", each).strip())]
-        room = max(64, (endpoint.budget - endpoint.meter.text(task)) * 2 // 3)
+        room = max(64, (endpoint.budget - endpoint.estimator.text(task)) * 2 // 3)
         parts: list[str] = []
         at = skip = 0
         while at < len(prose):
-            piece, at, skip = next_piece(prose, at, skip, room, endpoint.meter)
+            piece, at, skip = next_piece(prose, at, skip, room, endpoint.estimator)
             what = prompts.PART if parts or at < len(prose) else prompts.WHOLE
             text = await self._ask(task, piece, self.script.say(prompts.DELIVER, what=self.script.say(what)))
             parts.append(FENCE.sub("", text or piece).strip())

@@ -14,7 +14,7 @@ from langgraph.graph.state import CompiledStateGraph, StateGraph
 
 from unfray.errors import ConfigError
 from unfray.graphs import ThreadGraph, compile_graph
-from unfray.server.door import Door
+from unfray.server.auth import AuthMiddleware
 from unfray.server.guarded import Limits, guarded
 from unfray.server.served import Served
 from unfray.server.threads import add_thread_routes
@@ -55,7 +55,7 @@ def create_app(
 ) -> FastAPI:
     """What `unfray serve` runs: each graph under its name, the thread routes and the page, behind the keys."""
     app, limits = FastAPI(title="unfray", version=version("unfray"), redoc_url=None), limits or Limits()
-    app.add_middleware(Door, keys=api_keys)
+    app.add_middleware(AuthMiddleware, keys=api_keys)
     served = {name: mount(app, graph, f"/{name}", store=store, limits=limits) for name, graph in graphs.items()}
     router = APIRouter(route_class=guarded(limits, _by_key), tags=["threads"])
     add_thread_routes(router, store, served)

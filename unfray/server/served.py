@@ -11,7 +11,6 @@ from fastapi import APIRouter, Request
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.runnables.config import get_config_list
 from langchain_core.runnables.utils import ConfigurableFieldSpec
-from langgraph._internal._config import DEFAULT_RECURSION_LIMIT
 from langgraph.types import Command
 from langserve import add_routes
 from langserve.serialization import WellKnownLCSerializer
@@ -27,6 +26,7 @@ from unfray.runs import new_thread_id, open_pauses
 from unfray.server.body import is_batch
 from unfray.server.guarded import Limits, refusal, visit
 from unfray.server.wire import Output, input_model, optional, plain, validated
+from unfray.upstream import DEFAULT_RECURSION_LIMIT
 
 _OPERATORS_OWN = re.compile("(?i)key|token|secret|password|url|host|endpoint|path|file|dir|folder|tool|model|max|limit")
 _ENDPOINTS: Any = ["invoke", "batch", "stream", "stream_log", "stream_events", "playground"]

@@ -15,7 +15,7 @@ from unfray.graphs import ThreadGraph
 from unfray.memory import explain
 from unfray.memory.recall import excerpt
 from unfray.messages.marks import full_text, speaker_of
-from unfray.models.meter import Meter
+from unfray.models.tokens import TokenEstimator
 from unfray.runs import config_for, open_pauses
 from unfray.server.guarded import visit
 from unfray.server.wire import plain
@@ -104,5 +104,5 @@ def _json(value: Any) -> Response:
 
 
 def _found(hit: Hit, query: str) -> dict[str, Any]:
-    _, text = excerpt(full_text(hit.message), query, 50, Meter())
+    _, text = excerpt(full_text(hit.message), query, 50, TokenEstimator())
     return {"position": hit.position, "speaker": speaker_of(hit.message), "text": text}

@@ -18,7 +18,7 @@ from unfray.errors import InputError
 from unfray.graphs import ThreadGraph
 from unfray.messages.convert import to_messages
 from unfray.messages.marks import calls_of
-from unfray.messages.media import MAX_ATTACHMENTS, attachments, kind_of
+from unfray.messages.media import MAX_ATTACHMENTS, attachments, media_kind
 from unfray.text import well_formed
 
 MAX_PARTS = 30_000  # the content parts and tool calls of all the messages of a request
@@ -147,7 +147,7 @@ def _message(given: Any, to_attach: list[_File]) -> BaseMessage:
         return message
     if not isinstance(files, list):
         raise InputError("attachments must be a list.")
-    for part in filter(kind_of, _parts_of(message)):
+    for part in filter(media_kind, _parts_of(message)):
         if not all(re.match("(?i)https?://|data:", str(address)) for address in _addresses(part)):
             raise InputError("An attachment's address must begin with http://, https:// or data:.")
     clean: dict[str, Any] = {"response_metadata": {}}

@@ -1,16 +1,19 @@
 """The transcript that one checkpoint names, as the graphs read and amend it."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, replace
 from typing import Any
 
 from langchain_core.messages import BaseMessage, RemoveMessage
+from langgraph.checkpoint.base import CheckpointTuple
 
-from unfray.store import past, records
+from unfray.kinds import AGENT
+from unfray.store import locks, records, time_travel
 from unfray.store.ranges import Ranges
 from unfray.store.records import Record
 from unfray.store.rows import Rows
-from unfray.store.saver import Saver
+from unfray.store.saver import Saver, config_of
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,14 @@ class Branch:
     store: Saver
     thread_id: str
     checkpoint_id: str | None = None
+
+    def lock(self) -> AbstractAsyncContextManager[locks.Waiter]:
+        """Be the thread's only writer, among all processes."""
+        return self.store._hold(self.thread_id)
+
+    def checkpoint(self) -> CheckpointTuple | None:
+        """Its messages are shared, and must not be changed."""
+        return self.store._tuple(config_of(self.thread_id, "", self.checkpoint_id or ""), shared=True)
 
     def read(self, positions: Iterable[int]) -> dict[int, BaseMessage]:
         """The messages are shared, and must not be changed."""
@@ -84,9 +95,9 @@ class Branch:
                     base.transcript[piece.start : piece.stop] if isinstance(piece, range) else rows.save(piece)
                 )
             if undone:
-                base = past.before(rows, base, undone)
-                past.drop_subgraphs_after(rows, base)
-            if records.kind_of(base.values) != "agent":
+                base = time_travel.before(rows, base, undone)
+                time_travel.drop_subgraphs_after(rows, base)
+            if base.kind is not AGENT:
                 return records.derive(rows, base, transcript).id
             memory, offset = _memory_of(rows, base, transcript)
             rest = {name: value for name, value in base.values.items() if name not in memory}
@@ -137,7 +148,7 @@ def _memory_of(rows: Rows, record: Record, transcript: Ranges) -> tuple[dict[str
 
     def latest(mark: str) -> tuple[Record, dict[str, Any]]:
         for older in records.lineage(rows, record):
-            if past.is_made_of(rows, older, mark, transcript):
+            if time_travel.is_made_of(rows, older, mark, transcript):
                 return older, records.value_of(rows, older, "fold") or {}
         return Record(), {}
 

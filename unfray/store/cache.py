@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from langchain_core.messages import BaseMessage
 
-from unfray.shelf import Shelf, footprint
+from unfray.cache import LRUCache, footprint
 from unfray.store import index
 from unfray.store.codec import LONG_TEXT
 from unfray.store.ranges import Ranges
@@ -32,11 +32,11 @@ class State(NamedTuple):
 
 class Cache:
     def __init__(self) -> None:
-        self._states: Shelf[State] = Shelf(256, max_bytes=48 * _MB)
+        self._states: LRUCache[State] = LRUCache(256, max_bytes=48 * _MB)
         self._running: dict[str, dict[tuple[int, bool], State]] = {}
-        self._quoted: Shelf[tuple[Known, Sizes]] = Shelf(32, max_bytes=16 * _MB)
-        self._lexicons: Shelf[index.Lexicon] = Shelf(16)  # each has at most 2 MB
-        self.vectors: Shelf[tuple[str, dict[int, bytes]]] = Shelf(256, max_bytes=64 * _MB)  # a model's, by row
+        self._quoted: LRUCache[tuple[Known, Sizes]] = LRUCache(32, max_bytes=16 * _MB)
+        self._lexicons: LRUCache[index.Lexicon] = LRUCache(16)  # each has at most 2 MB
+        self.vectors: LRUCache[tuple[str, dict[int, bytes]]] = LRUCache(256, max_bytes=64 * _MB)  # a model's, by row
 
     @contextmanager
     def running(self, thread_id: str) -> Iterator[None]:

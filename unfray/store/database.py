@@ -59,7 +59,7 @@ class Database:
         self.close()
 
     @asynccontextmanager
-    async def _hold(self, thread_id: str) -> AsyncIterator[locks.Place]:
+    async def _hold(self, thread_id: str) -> AsyncIterator[locks.Waiter]:
         """Be the thread's only writer, among all processes."""
         owner = id(self._db) if self._db.where == ":memory:" else self._db.where
         async with locks.hold(owner, thread_id, lambda: self._db.try_lock(_key(thread_id))) as place:

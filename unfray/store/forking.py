@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
 
-from unfray.store import index, past, records
+from unfray.store import index, records, time_travel
 from unfray.store.ranges import Ranges
 from unfray.store.records import Record
 from unfray.store.rows import Rows
@@ -86,7 +86,7 @@ def _cleaned(rows: Rows, line: list[Record], unshown: Ranges, edits: list[tuple[
             )
             tainted = bool(memory) and (tainted or read.without(unshown) != read)
             if tainted and memory != current:
-                record = past.without_memory(record)
+                record = time_travel.without_memory(record)
             record = _with_shown_messages(record, unshown, edits)
         yield record
 

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 
 from unfray.errors import ThreadBusyError
 from unfray.forks import ForkSafeLock, at_fork
-from unfray.waiting import is_blocking, offload, sleep
+from unfray.sync_bridge import is_blocking, offload, sleep
 
 Release = Callable[[], None]
 
@@ -18,7 +18,7 @@ Release = Callable[[], None]
 _PATIENCE, _POOL_PATIENCE = 2, 10
 
 
-class Place:
+class Waiter:
     """A caller's place in the queue."""
 
     def __init__(self) -> None:
@@ -30,7 +30,7 @@ class Place:
         self.thread = threading.current_thread()
         self.task = None if is_blocking() else asyncio.current_task()
 
-    def blocks(self, other: "Place") -> bool:
+    def blocks(self, other: "Waiter") -> bool:
         """Whether `other` cannot go on while this caller waits."""
         return self.thread is other.thread and (self.task is None or other.task in (None, self.task))
 
@@ -39,14 +39,14 @@ class Place:
         return _PATIENCE if self.task or self.thread is threading.main_thread() else _POOL_PATIENCE
 
 
-_queues: dict[Hashable, deque[Place]] = {}
+_queues: dict[Hashable, deque[Waiter]] = {}
 _guard = ForkSafeLock()
 at_fork(after_in_child=_queues.clear)  # the parent's callers are not in the child
 
 
 @asynccontextmanager
-async def hold(owner: object, thread_id: str, try_lock: Callable[[], Release | None] | None) -> AsyncIterator[Place]:
-    place, key = Place(), (owner, thread_id)
+async def hold(owner: object, thread_id: str, try_lock: Callable[[], Release | None] | None) -> AsyncIterator[Waiter]:
+    place, key = Waiter(), (owner, thread_id)
     with _guard:
         queue = _queues.setdefault(key, deque())
         queue.append(place)

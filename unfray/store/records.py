@@ -1,6 +1,6 @@
 """Checkpoints as rows. A checkpoint names its messages by range and its large values by digest."""
 
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -12,24 +12,16 @@ from langgraph.checkpoint.base import WRITES_IDX_MAP, PendingWrite
 from langgraph.checkpoint.base import id as ids
 
 from unfray.errors import StoreError
+from unfray.kinds import KIND, OFFSET, GraphKind, kind_of
 from unfray.store import index
 from unfray.store.codec import Blobs, is_message
 from unfray.store.ranges import Ranges
 from unfray.store.rows import Rows
 
-OFFSET = "messages_offset"  # the state field that says how much of the transcript has left `messages`
-
-KINDS = {
-    "writer": ("order", "notes"),
-    "roleplay": ("speaker", "allowed_from"),
-    "team": ("seen", "capped"),
-    "agent": ("fold", "turn"),
-}
-
 _LARGE = 200
 
 
-class Kind(IntEnum):
+class Origin(IntEnum):
     STEP = 0
     INPUT = 1
     KEPT = 2  # the end of a turn, an update or a fork
@@ -53,6 +45,10 @@ class Record:
         return self.lists.get("messages", Ranges())
 
     @property
+    def kind(self) -> GraphKind:
+        return kind_of(self.metadata, self.head["channel_versions"])
+
+    @property
     def needs_ancestors(self) -> bool:
         """Whether it has a DeltaChannel, whose value is made of earlier checkpoints' writes."""
         return bool(self.metadata.get("counters_since_delta_snapshot"))
@@ -63,7 +59,7 @@ class Record:
         versions = head["channel_versions"]
         head["channel_versions"] = versions | {"messages": max(versions.values(), default=0) + 1}
         values = {name: value for name, value in self.values.items() if not is_trigger(name)}
-        metadata = {"source": "update", "step": self.metadata.get("step", -1) + 1, "parents": {}}
+        metadata = {"source": "update", "step": self.metadata.get("step", -1) + 1, "parents": {}, KIND: self.kind.name}
         return replace(
             self, id=str(ids.uuid6()), parent=self.id or None, head=head, metadata=metadata, values=values, **changes
         )
@@ -71,11 +67,6 @@ class Record:
 
 def is_trigger(name: str) -> bool:
     return name.startswith(("__", "branch:"))
-
-
-def kind_of(fields: Container[str]) -> str:
-    """Which of our graphs a state with these fields belongs to, if any."""
-    return next((kind for kind, own in KINDS.items() if all(name in fields for name in own)), "")
 
 
 def has_tasks(state: Mapping[str, Any]) -> bool:
@@ -150,7 +141,7 @@ def write(rows: Rows, record: Record) -> None:
     blobs: Blobs = {}
     lists = {name: which.runs for name, which in record.lists.items()}
     body = rows.codec.pack([record.head, record.metadata, record.values, lists, record.offset], blobs)
-    kind = {"loop": Kind.STEP, "input": Kind.INPUT}.get(record.metadata.get("source", ""), Kind.KEPT)
+    kind = {"loop": Origin.STEP, "input": Origin.INPUT}.get(record.metadata.get("source", ""), Origin.KEPT)
     rows.sql(
         "INSERT INTO unfray_checkpoints VALUES (?, ?, ?, ?, ?, ?)"
         " ON CONFLICT (thread, ns, id) DO UPDATE SET body = excluded.body",
@@ -276,16 +267,16 @@ def end_turn(rows: Rows) -> bool:
     inner: list[str] = []
     while found := rows.sql(f"{statement} AND id < ? {newest}", rows.id, inner[-1] if inner else last):
         step, its_parent, kind = found[0]
-        if step != parent or kind == Kind.KEPT:  # another branch may grow from what is older
+        if step != parent or kind == Origin.KEPT:  # another branch may grow from what is older
             break
         inner.append(step)
         parent = its_parent
-        if kind == Kind.INPUT:
+        if kind == Origin.INPUT:
             break
     for ns, checkpoint_id in nested_after(rows, inner[-1]) if inner else ():
         if ":" in ns:  # a subgraph's single run, unlike one that keeps state between turns
             drop(rows, ns, [checkpoint_id])
     drop(rows, "", inner)
     update = "UPDATE unfray_checkpoints SET parent = ?, kind = ? WHERE thread = ? AND ns = '' AND id = ?"
-    rows.sql(update, parent, int(Kind.KEPT), rows.id, last)
+    rows.sql(update, parent, int(Origin.KEPT), rows.id, last)
     return bool(inner)

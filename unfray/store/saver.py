@@ -22,7 +22,7 @@ from unfray.store import records
 from unfray.store.database import Database, NoSuchThread
 from unfray.store.records import Record
 from unfray.store.rows import Rows
-from unfray.waiting import surely
+from unfray.sync_bridge import shielded
 
 
 class Saver(Database, BaseCheckpointSaver[int]):
@@ -143,12 +143,12 @@ class Saver(Database, BaseCheckpointSaver[int]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        return await surely(asyncio.to_thread(self.put, config, checkpoint, metadata, new_versions))
+        return await shielded(asyncio.to_thread(self.put, config, checkpoint, metadata, new_versions))
 
     async def aput_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        await surely(asyncio.to_thread(self.put_writes, config, writes, task_id, task_path))
+        await shielded(asyncio.to_thread(self.put_writes, config, writes, task_id, task_path))
 
     async def adelete_thread(self, thread_id: str) -> None:
         await asyncio.to_thread(self.delete_thread, thread_id)

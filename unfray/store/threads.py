@@ -11,12 +11,12 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 
+from unfray.cache import footprint
 from unfray.errors import ConfigError, StoreError
 from unfray.gil import sharing_gil
 from unfray.messages.convert import to_messages
 from unfray.messages.marks import stamped, text_of
-from unfray.shelf import footprint
-from unfray.store import forking, hidden, index, past, records
+from unfray.store import forking, hidden, index, records, time_travel
 from unfray.store.batches import Batches
 from unfray.store.branch import amended
 from unfray.store.database import NoSuchThread
@@ -24,8 +24,8 @@ from unfray.store.ranges import Ranges
 from unfray.store.records import Record
 from unfray.store.rows import Rows
 from unfray.store.saver import Saver
+from unfray.sync_bridge import run_sync
 from unfray.text import counted, one_line, terms
-from unfray.waiting import block
 
 _BATCH_BYTES = 100_000  # of messages in memory: about 90 short ones
 
@@ -69,8 +69,7 @@ class ThreadStore(Saver):
     def info(self, thread_id: str) -> ThreadInfo:
         with self._read_long(thread_id) as rows:
             latest = records.latest(rows)
-            transcript, kind = latest.transcript, records.kind_of(latest.values)
-            topic = records.value_of(rows, latest, "order")["topic"] if kind == "writer" else ""
+            transcript, topic = latest.transcript, _declared_title(rows, latest)
             asked = _questions(rows, transcript, "COUNT(*), MIN(seq)")
             first = rows.load([seq for count, seq in asked if count][:1])
             columns = "created, updated, input_tokens, output_tokens"
@@ -86,7 +85,7 @@ class ThreadStore(Saver):
             created=datetime.fromtimestamp(created, UTC),
             updated=datetime.fromtimestamp(updated, UTC),
             usage={"input_tokens": read, "output_tokens": written, "total_tokens": read + written},
-            kind=kind,
+            kind=latest.kind.name,
         )
 
     @sharing_gil()
@@ -124,7 +123,7 @@ class ThreadStore(Saver):
                 self._cache.fill(rows, "")
                 sql.checks.append(lambda: self._take_up(rows))
                 latest = records.latest(rows)
-                _add(sql, rows, latest, [*past.unfinished(rows, latest), *new])
+                _add(sql, rows, latest, [*time_travel.unfinished(rows, latest), *new])
                 return
             with self._building([thread_id]) as (sql, built):
                 _add(sql, built[thread_id], Record(), new)
@@ -142,8 +141,8 @@ class ThreadStore(Saver):
         """Copy a thread under a new id: all of it, its first `at` messages, or up to a message's or checkpoint's id."""
         with self._holding(new_id), self._building([new_id]) as (sql, built):
             source = self._source(sql, thread_id)
-            then = records.latest(source) if at is None else past.state_at(source, at)
-            unfinished = past.unfinished(source, then) if at is None else []
+            then = records.latest(source) if at is None else time_travel.state_at(source, at)
+            unfinished = time_travel.unfinished(source, then) if at is None else []
             _add(sql, built[new_id], forking.copy_line(source, then, built[new_id]), unfinished)
 
     def rewind(self, thread_id: str, turns: int = 1) -> list[BaseMessage]:
@@ -157,9 +156,9 @@ class ThreadStore(Saver):
                     held = counted(len(starts), "turn")
                     raise StoreError(f"Thread {thread_id!r} has {held}, so {turns} cannot be taken back.")
                 gone = rows.load(transcript[starts[-turns] :])
-                then = past.state_at(rows, starts[-turns])
+                then = time_travel.state_at(rows, starts[-turns])
             with self._open(thread_id, write=True, durable=True) as rows:
-                past.drop_subgraphs_after(rows, then)
+                time_travel.drop_subgraphs_after(rows, then)
                 records.derive(rows, then, then.transcript)
         return gone
 
@@ -208,11 +207,11 @@ class ThreadStore(Saver):
     @contextmanager
     def _holding(self, thread_id: str) -> Iterator[None]:
         held = self._hold(str(thread_id))
-        block(held.__aenter__())
+        run_sync(held.__aenter__())
         try:
             yield
         finally:
-            block(held.__aexit__(None, None, None))
+            run_sync(held.__aexit__(None, None, None))
 
     def _take_up(self, rows: Rows) -> None:
         """Go on writing after a rest. A graph that is not ours takes no lock, and may have written meanwhile."""
@@ -238,6 +237,14 @@ def _add(sql: Batches, rows: Rows, record: Record, messages: Sequence[BaseMessag
         weight += footprint(message)
     amended(rows, record, batch)
     rows.known.clear()
+
+
+def _declared_title(rows: Rows, record: Record) -> str:
+    path = record.kind.title
+    value = records.value_of(rows, record, path[0]) if path else None
+    for name in path[1:]:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value if isinstance(value, str) else ""
 
 
 def _questions(rows: Rows, transcript: Ranges, columns: str) -> list[Any]:

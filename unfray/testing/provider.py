@@ -14,7 +14,7 @@ from langchain_core.language_models import BaseChatModel
 from unfray.messages.convert import raw_arguments
 from unfray.models import chat_model
 from unfray.testing import rules
-from unfray.testing.script import Failure, Raw, Reply, Script
+from unfray.testing.script import Failure, Raw, Reply, ScriptedReplies
 
 Body = dict[str, Any]
 
@@ -36,7 +36,7 @@ class FakeProvider:
         self.context_window, self.api_key, self.count_tokens = context_window, api_key, count_tokens
         self.requests: list[Body] = []
         self.refused: list[str] = []
-        self._script = Script(script)
+        self._script = ScriptedReplies(script)
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), type("Handler", (_Handler,), {"provider": self}))
         self._server.socket.listen(256)
         self.base_url = f"http://127.0.0.1:{self._server.server_port}/v1"

@@ -55,7 +55,7 @@ class Raw:
     broken: bool = False
 
 
-class Script:
+class ScriptedReplies:
     """Steps in order, or one function for every request. A step may itself be a function of the request.
 
     A list of steps does not foresee the trials that follow a refusal, so each of those gets the last step again.

@@ -14,7 +14,7 @@ from pydantic import PrivateAttr
 
 from unfray.messages.convert import raw_arguments, sort_calls, to_openai
 from unfray.testing.rules import count_tokens, prompt_tokens
-from unfray.testing.script import Reply, Script
+from unfray.testing.script import Reply, ScriptedReplies
 
 
 class ScriptedModel(BaseChatModel):
@@ -24,7 +24,7 @@ class ScriptedModel(BaseChatModel):
     """
 
     model_name: str = "scripted"
-    _script: Script = PrivateAttr()
+    _script: ScriptedReplies = PrivateAttr()
     _requests: list[list[BaseMessage]] = PrivateAttr(default_factory=list)
 
     def __init__(
@@ -33,7 +33,7 @@ class ScriptedModel(BaseChatModel):
         if context_window:
             fields.setdefault("profile", {"max_input_tokens": context_window})
         super().__init__(**fields)
-        self._script = Script(script)
+        self._script = ScriptedReplies(script)
 
     @property
     def requests(self) -> list[list[BaseMessage]]:

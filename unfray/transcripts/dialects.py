@@ -8,7 +8,7 @@ from langchain_core.messages import BaseMessage
 from unfray.errors import InputError
 from unfray.messages.convert import from_dict, to_openai
 from unfray.messages.marks import as_json, calls_of
-from unfray.messages.repair import legal
+from unfray.messages.repair import repair_history
 from unfray.transcripts.source import check_depth, plain_name, respelled
 
 _ALIASES = {
@@ -60,7 +60,7 @@ def _checked(message: BaseMessage) -> BaseMessage:
             for part in message.content:
                 if isinstance(part, dict):
                     b64decode(part.get("base64") or "")
-            for sent in legal([message]):
+            for sent in repair_history([message]):
                 to_openai(sent)
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise InputError(f"An attachment or another part of the message is damaged: {error!s:.80}.") from None

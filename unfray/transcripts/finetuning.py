@@ -4,11 +4,11 @@ from langchain_core.messages import BaseMessage
 
 from unfray.messages.convert import to_openai
 from unfray.messages.marks import as_json, text_of
-from unfray.messages.repair import CONTINUE, legal
+from unfray.messages.repair import CONTINUE, repair_history
 
 
 def write(messages: list[BaseMessage]) -> str:
-    mended = legal(messages) if messages else []
+    mended = repair_history(messages) if messages else []
     spoken = [text for message in messages if message.type != "system" and (text := text_of(message)).strip()]
     if mended and mended[-1].content in CONTINUE and spoken[-1:] != [mended[-1].content]:
         mended.pop()  # a request must end on the user's side, but an example ends on the answer

@@ -9,7 +9,7 @@ from langchain_core.messages import BaseMessage, ChatMessage
 
 from unfray.messages.convert import raw_arguments, type_of
 from unfray.messages.marks import calls_of, reasoning_of, text_of, time_of
-from unfray.messages.media import kind_of
+from unfray.messages.media import media_kind
 from unfray.text import harmless, is_chinese, one_line
 
 _ROLES = {"human": "User", "ai": "Assistant", "system": "System"}
@@ -23,7 +23,9 @@ _MARKUP = re.compile(r"[\\`*\[\]#|~${]|(?<![^\W_])_|_(?![^\W_])|^[-+=:]")
 
 def shown(message: BaseMessage) -> str:
     """The message's text, with a line for each attachment."""
-    media = [_label(block) for block in message.content if kind_of(block)] if isinstance(message.content, list) else []
+    media = (
+        [_label(block) for block in message.content if media_kind(block)] if isinstance(message.content, list) else []
+    )
     return "\n".join(filter(None, [text_of(message), *media]))
 
 
@@ -80,7 +82,7 @@ def _label(block: Any) -> str:
     places = [block, *(value for value in block.values() if isinstance(value, dict))]
     names = [place.get(key) for key in ("filename", "url") for place in places] + [block.get("image_url")]
     name = next((name for name in names if isinstance(name, str) and not name.startswith("data:")), "")
-    return f"[{kind_of(block)}: {name}]" if name else f"[{kind_of(block)}]"
+    return f"[{media_kind(block)}: {name}]" if name else f"[{media_kind(block)}]"
 
 
 def _with_code(said: str) -> list[str]:

@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
 from unfray.text import mask_code, one_line
-from unfray.writing.remarks import without_remarks
+from unfray.writer.remarks import without_remarks
 
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("image")
 _GONE = "\n"  # in the place of a line that was joined to the one above

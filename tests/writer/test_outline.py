@@ -3,7 +3,7 @@ from langchain_core.messages import AIMessage
 
 from unfray import UnfrayError
 from unfray.models.structured import parse
-from unfray.writing import Outline
+from unfray.writer import Outline
 
 
 @pytest.mark.parametrize(

@@ -8,14 +8,14 @@ from contextlib import aclosing, closing
 from contextvars import copy_context
 from typing import Any
 
-from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import StateUpdate
 
-from unfray.graphs.turns import Turn
-from unfray.nodes.node import LastStep
 from unfray.runs import config_for
-from unfray.waiting import either, watched
+from unfray.runtime.step import LastStep
+from unfray.runtime.turn import Turn
+from unfray.sync_bridge import call_sync_or_async, watched
+from unfray.upstream import CONFIG_KEY_CHECKPOINTER
 
 _END = object()
 
@@ -70,7 +70,7 @@ async def save_last_step(turn: Turn, last: LastStep) -> None:
     if not isinstance(last.update, dict):
         return
     thread = config_for(turn.thread_id, **{CONFIG_KEY_CHECKPOINTER: turn.saver})
-    state = await either(turn.graph.get_state, turn.graph.aget_state, thread)
+    state = await call_sync_or_async(turn.graph.get_state, turn.graph.aget_state, thread)
     if state.next and [task.id for task in state.tasks] == [last.task_id]:
         unlocked, steps = CompiledStateGraph, [[StateUpdate(last.update, state.next[0])]]
-        await either(unlocked.bulk_update_state, unlocked.abulk_update_state, turn.graph, thread, steps)
+        await call_sync_or_async(unlocked.bulk_update_state, unlocked.abulk_update_state, turn.graph, thread, steps)

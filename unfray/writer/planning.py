@@ -8,8 +8,8 @@ from unfray.errors import Fault, ModelError
 from unfray.messages.declining import declines
 from unfray.models.structured import CUT_OFF
 from unfray.text import Phrase, one_line
-from unfray.writing.book import Book
-from unfray.writing.outline import Outline, Section
+from unfray.writer.book import Book
+from unfray.writer.outline import Outline, Section
 
 _BATCH, _TRIES, _SHORTEST_SECTION = 10, 3, 120
 _USUAL_CHAPTER = {"tutorial": (600, 1000), "novel": (1500, 2500)}  # in words, and in Han characters

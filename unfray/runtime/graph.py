@@ -6,25 +6,31 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
-from langgraph._internal._config import ensure_config, patch_configurable
-from langgraph._internal._constants import CONFIG_KEY_TASK_ID, INTERRUPT
-from langgraph._internal._serde import build_serde_allowlist
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.errors import GraphDrained
 from langgraph.graph.state import CompiledStateGraph, StateGraph
 from langgraph.types import Checkpointer, Command, StateUpdate
 
 from unfray.errors import ConfigError, InputError
-from unfray.graphs.intake import admit, as_state
-from unfray.graphs.stopping import cancellable, interruptible, save_last_step
-from unfray.graphs.turns import Turn, takes_messages
 from unfray.memory.archive import Archive
 from unfray.models.redaction import with_redaction
-from unfray.nodes.node import LAST_STEP, LastStep
 from unfray.runs import RUN, Run, StopReason, run_of
+from unfray.runtime.intake import admit, as_state
+from unfray.runtime.step import LAST_STEP, LastStep
+from unfray.runtime.stopping import cancellable, interruptible, save_last_step
+from unfray.runtime.turn import Turn, takes_messages
 from unfray.store import ThreadStore, locks
 from unfray.store.records import has_tasks, tools_writes
-from unfray.waiting import block, each, either, is_blocking, iterate, offload, surely
+from unfray.sync_bridge import (
+    call_sync_or_async,
+    is_blocking,
+    iterate_sync,
+    offload,
+    run_sync,
+    shielded,
+    stream_sync_or_async,
+)
+from unfray.upstream import CONFIG_KEY_TASK_ID, INTERRUPT, build_serde_allowlist, ensure_config, patch_configurable
 
 log = logging.getLogger("unfray")
 
@@ -53,26 +59,30 @@ class ThreadGraph(CompiledStateGraph[Any, Any, Any, Any]):
     """
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:
-        return iterate(self._run(input, config, options))
+        return iterate_sync(self._run(input, config, options))
 
     def astream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> AsyncIterator[Any]:
         return self._run(input, config, options)
 
     def bulk_update_state(self, config: RunnableConfig, supersteps: Sequence[Sequence[StateUpdate]]) -> RunnableConfig:
-        return block(self.abulk_update_state(config, supersteps))
+        return run_sync(self.abulk_update_state(config, supersteps))
 
     async def abulk_update_state(
         self, config: RunnableConfig, supersteps: Sequence[Sequence[StateUpdate]]
     ) -> RunnableConfig:
         async with self._turn(config) as (turn, _):
             if not turn or config.get("configurable", {}).get("checkpoint_ns"):
-                return await either(super().bulk_update_state, super().abulk_update_state, config, supersteps)
+                return await call_sync_or_async(
+                    super().bulk_update_state, super().abulk_update_state, config, supersteps
+                )
             saved = await turn.load()
             steps = [[await _admitted(turn, StateUpdate(*update)) for update in step] for step in supersteps]
             cut_off = saved if saved and not turn.checkpoint_id and steps and steps[0] else None
             if cut_off and (finished := tools_writes(cut_off.pending_writes or ())) and steps[0][0].values is not None:
                 steps.insert(0, [StateUpdate(cast(Any, Command(update=finished)), steps[0][0].as_node)])
-            updated = await either(super().bulk_update_state, super().abulk_update_state, _from(turn, config), steps)
+            updated = await call_sync_or_async(
+                super().bulk_update_state, super().abulk_update_state, _from(turn, config), steps
+            )
             if cut_off:
                 await turn.carry_over(cut_off, updated)
             return updated
@@ -106,7 +116,7 @@ class ThreadGraph(CompiledStateGraph[Any, Any, Any, Any]):
             if config.get("callbacks"):  # our nodes redact their own errors, but the graph may have others
                 config = with_redaction(config)
             stream: Any = (super().stream if is_blocking() else super().astream)(given, config, **options)
-            chunks = each(interruptible, cancellable, stream, on_stop)
+            chunks = stream_sync_or_async(interruptible, cancellable, stream, on_stop)
             try:
                 async for chunk in chunks:
                     if _pause_in(chunk) is None:
@@ -117,10 +127,10 @@ class ThreadGraph(CompiledStateGraph[Any, Any, Any, Any]):
                         pauses.append(chunk)
             except BaseException as error:
                 on_stop()
-                await surely(_wind_up(chunks, turn, run, last, _reason_for(error)))
+                await shielded(_wind_up(chunks, turn, run, last, _reason_for(error)))
                 raise
             if turn:
-                await surely(turn.close(run, None))
+                await shielded(turn.close(run, None))
         for chunk in pauses:  # only now, so that whoever reads one can answer it at once
             state = _pause_in(chunk) or {}
             if state.keys() & self.channels.keys():  # the state, and not the pause alone
@@ -130,7 +140,9 @@ class ThreadGraph(CompiledStateGraph[Any, Any, Any, Any]):
             yield chunk
 
     @asynccontextmanager
-    async def _turn(self, config: RunnableConfig | None) -> AsyncIterator[tuple[Turn, locks.Place] | tuple[None, None]]:
+    async def _turn(
+        self, config: RunnableConfig | None
+    ) -> AsyncIterator[tuple[Turn, locks.Waiter] | tuple[None, None]]:
         """Lock the thread. Yield nothing without a checkpointer, or in a subgraph."""
         merged = ensure_config(self.config, config)
         saver, given = self._resolve_checkpointer(merged), merged["configurable"]

@@ -17,15 +17,15 @@ from unfray.errors import Fault, InputError, ModelError
 from unfray.messages.marks import marked, stamped, text_of
 from unfray.models.call import Caller
 from unfray.models.endpoint import Models
-from unfray.nodes.node import undone_if_refused
 from unfray.nodes.state import StopField, Update
 from unfray.nodes.stopped import saved_if_stopped
 from unfray.runs import StopReason, Usage, total
+from unfray.runtime.step import undone_if_refused
 from unfray.text import Phrase, language_rule
-from unfray.writing import Outline, UpdateLedger, WriteOutline, WriteSection
-from unfray.writing.book import Book, Kind, Slot
-from unfray.writing.order import capped, new_order, steered
-from unfray.writing.sections import Pace
+from unfray.writer import Outline, UpdateLedger, WriteOutline, WriteSection
+from unfray.writer.book import Book, Genre, Slot
+from unfray.writer.order import capped, new_order, steered
+from unfray.writer.sections import Pace
 
 _AUTHORS = {
     "tutorial": Phrase("You write clear, accurate tutorials.", "你是一位教程作者，文字清楚、准确。"),
@@ -36,7 +36,7 @@ _AUTHORS = {
 class WriterInput(TypedDict, total=False):
     messages: Annotated[list[AnyMessage], add_messages]
     topic: Annotated[str, EphemeralValue]
-    kind: Kind
+    kind: Genre
     length: int
     chapters: int
     language: str

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from unfray.errors import InputError
-from unfray.writing.book import Book
-from unfray.writing.outline import Outline
+from unfray.writer.book import Book
+from unfray.writer.outline import Outline
 
 _USUAL_LENGTH = {"tutorial": 3000, "novel": 6000}
 _MOST = {"length": 5_000_000, "chapters": 2000, "add_chapters": 2000}

@@ -8,8 +8,8 @@ from langchain_core.messages import BaseMessage
 
 from unfray.forks import ForkSafeLock
 from unfray.messages.marks import as_json, full_text, reasoning_of
-from unfray.messages.media import kind_of
-from unfray.text import census
+from unfray.messages.media import media_kind
+from unfray.text import count_char_classes
 
 Tally = Sequence[int]
 
@@ -34,7 +34,7 @@ _TENTHS = {"image": 10, "audio": 10, "file": 20, "video": 30}
 
 def tally(messages: Iterable[BaseMessage], tools: Sequence[dict[str, Any]] = ()) -> Tally:
     """What a whole request is made of."""
-    schemas = [(*census(as_json(tool)), 3, 0, 0, 0) for tool in tools]
+    schemas = [(*count_char_classes(as_json(tool)), 3, 0, 0, 0) for tool in tools]
     return [sum(column) for column in zip([0] * 10 + [1], *map(_tally, messages), *schemas, strict=True)]
 
 
@@ -43,17 +43,17 @@ def _tally(message: BaseMessage) -> Tally:
     calls = len(vars(message).get("tool_calls", ()))
     thinks = message.type == "ai" and (message.additional_kwargs or not isinstance(message.content, str))
     echoed = reasoning_of(message) if thinks and not message.response_metadata.get("inline_reasoning") else ""
-    return (*census(full_text(message)), 1 + 3 * calls, media, len(echoed.encode(errors="replace")), 0)
+    return (*count_char_classes(full_text(message)), 1 + 3 * calls, media, len(echoed.encode(errors="replace")), 0)
 
 
 def _tenths(block: Any) -> int:
-    if (kind := kind_of(block)) is None:
+    if (kind := media_kind(block)) is None:
         return 0
     options = block.get("extras") or block.get("image_url")
     return 3 if kind == "image" and isinstance(options, dict) and options.get("detail") == "low" else _TENTHS[kind]
 
 
-class Meter:
+class TokenEstimator:
     """The prices of one model. Each reported usage moves them by a step of a Kalman filter."""
 
     def __init__(self) -> None:
@@ -62,7 +62,7 @@ class Meter:
         self._doubt = [[d * d if i == j else 0.0 for j in range(len(_DOUBTS))] for i, d in enumerate(_DOUBTS)]
         self._lock = ForkSafeLock()
 
-    def price(self, counts: Tally) -> int:
+    def estimate(self, counts: Tally) -> int:
         return int(_MARGIN * sum(map(mul, self._prices, counts))) + 1
 
     def doubt(self, counts: Tally) -> int:
@@ -71,10 +71,10 @@ class Meter:
         return int(2 * max(variance, 0) ** 0.5)
 
     def text(self, text: str) -> int:
-        return self.price(census(text))
+        return self.estimate(count_char_classes(text))
 
     def message(self, message: BaseMessage) -> int:
-        return self.price(_tally(message))
+        return self.estimate(_tally(message))
 
     def least(self, counts: Tally) -> float:
         """Fewer tokens than any tokenizer would make of this text."""
@@ -82,7 +82,7 @@ class Meter:
         return min(0.8 * words, letters / 5) + 0.4 * wide + 0.2 * digits
 
     def correct(self, counts: Tally, reported: int) -> None:
-        if not self.least(counts) / 2 <= reported <= 5 * self.price(counts) + 500:
+        if not self.least(counts) / 2 <= reported <= 5 * self.estimate(counts) + 500:
             return  # no count of this request
         with self._lock:
             for at, doubt in enumerate(_DOUBTS):  # prices drift as the subject changes

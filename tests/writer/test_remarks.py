@@ -1,6 +1,6 @@
 import pytest
 
-from unfray.writing.markdown import tidied
+from unfray.writer.markdown import tidied
 
 PROSE = {
     "风起": "夜色深了，海上起了风。\n\n阿青关上了门。",

@@ -1,7 +1,7 @@
 import pytest
 
 from unfray.memory.asking import joined
-from unfray.writing.markdown import tidied
+from unfray.writer.markdown import tidied
 
 
 @pytest.mark.parametrize(

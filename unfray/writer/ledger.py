@@ -13,9 +13,9 @@ from unfray.actions import Action
 from unfray.errors import Fault, ModelError
 from unfray.memory.pieces import next_piece
 from unfray.messages.marks import as_json
-from unfray.models.meter import Meter
+from unfray.models.tokens import TokenEstimator
 from unfray.text import Phrase, one_line, terms
-from unfray.writing.book import Book, Slot
+from unfray.writer.book import Book, Slot
 
 _TASK = Phrase(
     "Take notes on this chapter, for whoever writes the next. summary: what happened, in two sentences. "
@@ -66,13 +66,13 @@ class UpdateLedger(Action):
 
     async def run(self, _: object = None) -> Notes:
         endpoint, book = (await self._models.endpoints())[0], self.book
-        threads = _listed(book.say(_OPEN), _open_threads(book, self.slot), endpoint.budget // 8, endpoint.meter)
+        threads = _listed(book.say(_OPEN), _open_threads(book, self.slot), endpoint.budget // 8, endpoint.estimator)
         text = [AIMessage(book.text(self.slot), name=self.slot.entry.title)]
         found: list[Notes] = []
         at = skip = 0
         try:
             while at < len(text):
-                piece, at, skip = next_piece(text, at, skip, endpoint.budget * 3 // 5, endpoint.meter)
+                piece, at, skip = next_piece(text, at, skip, endpoint.budget * 3 // 5, endpoint.estimator)
                 found.append(await self.aask(piece, threads, book.say(_TASK), result=Notes))
         except ModelError as error:
             if error.fault not in (Fault.FORMAT, Fault.EMPTY, Fault.MODERATION):
@@ -85,22 +85,22 @@ class UpdateLedger(Action):
         return Notes.model_construct(**lists)
 
 
-def continuity(book: Book, slot: Slot, tokens: int, meter: Meter) -> list[str]:
+def continuity(book: Book, slot: Slot, tokens: int, estimator: TokenEstimator) -> list[str]:
     """The story, the facts and the open threads before a chapter, each within `tokens`."""
     past, wanted = _before(book, slot), terms(slot.entry.line()).keys()
     newest_first = past[::-1]
     spread = sorted(newest_first[4:], key=lambda each: -(each[0] & -each[0]))  # of the older ones, an even sample first
     summaries = (f"{number}. {one_line(notes.summary, 400)}" for number, notes in [*newest_first[:4], *spread])
-    story = sorted(_fitting(summaries, tokens, meter), key=lambda line: int(line.partition(".")[0]))
+    story = sorted(_fitting(summaries, tokens, estimator), key=lambda line: int(line.partition(".")[0]))
     facts = [book.say(_DEAD, name=name, number=number) for number, notes in past for name in notes.dead]
     facts += sorted(
         (fact for _, notes in newest_first for fact in notes.facts),
         key=lambda fact: (not _DEATH.search(fact), not wanted & terms(fact).keys()),
     )
     return [
-        _listed(book.say(_STORY), story, 2 * tokens, meter),
-        _listed(book.say(_FACTS), dict.fromkeys(facts), tokens, meter),
-        _listed(book.say(_OPEN), _open_threads(book, slot), tokens // 2, meter),
+        _listed(book.say(_STORY), story, 2 * tokens, estimator),
+        _listed(book.say(_FACTS), dict.fromkeys(facts), tokens, estimator),
+        _listed(book.say(_OPEN), _open_threads(book, slot), tokens // 2, estimator),
     ]
 
 
@@ -118,16 +118,16 @@ def _open_threads(book: Book, slot: Slot) -> list[str]:
     return list(dict.fromkeys(threads))
 
 
-def _fitting(lines: Iterable[str], tokens: int, meter: Meter) -> list[str]:
+def _fitting(lines: Iterable[str], tokens: int, estimator: TokenEstimator) -> list[str]:
     kept = []
     for line in lines:
-        tokens -= meter.text(line) + 2
+        tokens -= estimator.text(line) + 2
         if tokens < 0:
             break
         kept.append(line)
     return kept
 
 
-def _listed(heading: str, lines: Iterable[str], tokens: int, meter: Meter) -> str:
-    kept = _fitting(lines, tokens, meter)
+def _listed(heading: str, lines: Iterable[str], tokens: int, estimator: TokenEstimator) -> str:
+    kept = _fitting(lines, tokens, estimator)
     return "\n".join([heading, *(f"- {line}" for line in kept)]) if kept else ""

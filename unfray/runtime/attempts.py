@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from langchain_core.runnables import RunnableConfig
-from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_RESUMING, INTERRUPT
 from langgraph.checkpoint.base import BaseCheckpointSaver, PendingWrite
 
 from unfray.store.saver import config_of
-from unfray.waiting import either
+from unfray.sync_bridge import call_sync_or_async
+from unfray.upstream import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_RESUMING, INTERRUPT
 
 BEGUN, PAUSED = "__tool_begun__", "__tool_paused__"
 
@@ -21,7 +21,7 @@ async def note(config: RunnableConfig, event: str, call_id: str) -> None:
     """Add to the step's pending writes, under a task that LangGraph does not know and so passes over."""
     if found := _step(config):
         saver, step = found
-        await either(saver.put_writes, saver.aput_writes, step, [(event, call_id)], str(uuid.uuid4()))
+        await call_sync_or_async(saver.put_writes, saver.aput_writes, step, [(event, call_id)], str(uuid.uuid4()))
 
 
 async def so_far(config: RunnableConfig) -> Sequence[PendingWrite]:
@@ -29,7 +29,7 @@ async def so_far(config: RunnableConfig) -> Sequence[PendingWrite]:
     if not config["configurable"].get(CONFIG_KEY_RESUMING) or not (found := _step(config)):
         return ()
     saver, step = found
-    saved = await either(saver.get_tuple, saver.aget_tuple, step)
+    saved = await call_sync_or_async(saver.get_tuple, saver.aget_tuple, step)
     return (saved and saved.pending_writes) or ()
 
 

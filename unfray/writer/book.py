@@ -10,10 +10,10 @@ from langchain_core.messages import BaseMessage
 
 from unfray.messages.marks import text_of
 from unfray.text import Phrase, filled, is_chinese, language_rule, length
-from unfray.writing.markdown import anchor, literal
-from unfray.writing.outline import Outline, Section
+from unfray.writer.markdown import anchor, literal
+from unfray.writer.outline import Outline, Section
 
-Kind = Literal["tutorial", "novel"]
+Genre = Literal["tutorial", "novel"]
 
 _CONTENTS = Phrase("Contents", "目录")
 _CHAPTER = Phrase("Chapter {}: ", "第{}章 ")
@@ -33,7 +33,7 @@ class Slot(NamedTuple):
 @dataclass
 class Book:
     topic: str
-    kind: Kind
+    kind: Genre
     length: int
     chapters: int | None  # as ordered
     language: str | None

@@ -5,12 +5,12 @@ import logging
 import numpy as np
 from langchain_core.embeddings import Embeddings
 
+from unfray.cache import LRUCache
 from unfray.memory.archive import Archive
 from unfray.messages.marks import as_seen
-from unfray.shelf import Shelf
 from unfray.store.branch import Branch
 from unfray.store.ranking import searchable
-from unfray.waiting import either, offload
+from unfray.sync_bridge import call_sync_or_async, offload
 
 _BATCH, _LONGEST, _BEST, _REMEMBERED = 64, 2000, 400, 100_000
 _OVERHEAD = 200  # the bytes that a vector's key and place take
@@ -18,17 +18,21 @@ _OVERHEAD = 200  # the bytes that a vector's key and place take
 log = logging.getLogger("unfray")
 
 
-class Meaning:
+class SemanticSearch:
     def __init__(self, embeddings: Embeddings) -> None:
         self._embeddings = embeddings
         self._name = str(getattr(embeddings, "model", None) or getattr(embeddings, "model_name", ""))
-        self._vectors: Shelf[bytes] = Shelf(_REMEMBERED, max_bytes=64_000_000)  # by text, for threads without a store
+        self._vectors: LRUCache[bytes] = LRUCache(
+            _REMEMBERED, max_bytes=64_000_000
+        )  # by text, for threads without a store
 
     async def scores(self, archive: Archive, question: str, before: int) -> dict[int, float]:
         """From 0 to 1, for the messages nearest to the question. Without them, keywords still work."""
         embed = self._embeddings
         try:
-            asked = np.array(await either(embed.embed_query, embed.aembed_query, question[:_LONGEST]), np.float32)
+            asked = np.array(
+                await call_sync_or_async(embed.embed_query, embed.aembed_query, question[:_LONGEST]), np.float32
+            )
             vectors = await self._vectors_of(archive, before, f"{type(embed).__name__}/{self._name}/{len(asked)}")
         except Exception as error:
             log.warning("Embedding failed with %s, so this turn recalls by keywords alone.", type(error).__name__)
@@ -68,7 +72,7 @@ class Meaning:
     async def _embed(self, archive: Archive, positions: list[int]) -> dict[int, bytes]:
         batch = await offload(archive.read, positions)
         texts = [searchable(as_seen(message)).strip()[:_LONGEST] or "." for message in batch.values()]
-        made = await either(self._embeddings.embed_documents, self._embeddings.aembed_documents, texts)
+        made = await call_sync_or_async(self._embeddings.embed_documents, self._embeddings.aembed_documents, texts)
         return {
             at: np.round(vector * 127 / (np.abs(vector).max() + 1e-9)).astype(np.int8).tobytes()
             for at, vector in zip(batch, np.array(made, np.float32), strict=True)

@@ -1,6 +1,6 @@
 """One body of code for sync and async callers.
 
-Whatever waits is written once, as a coroutine, and waits only through this module. Under `block`
+Whatever waits is written once, as a coroutine, and waits only through this module. Under `run_sync`
 each wait takes its blocking form, so the coroutine never suspends and needs no event loop.
 """
 
@@ -29,11 +29,11 @@ def _mode(blocking: bool) -> Iterator[None]:
 
 
 def is_blocking() -> bool:
-    """Whether the running coroutine is driven by `block`."""
+    """Whether the running coroutine is driven by `run_sync`."""
     return _blocking.get()
 
 
-def block(work: Awaitable[T]) -> T:
+def run_sync(work: Awaitable[T]) -> T:
     """Run a coroutine to its end in this thread."""
     with _mode(blocking=True):
         try:
@@ -41,21 +41,23 @@ def block(work: Awaitable[T]) -> T:
         except StopIteration as done:
             result: T = done.value
             return result
-    raise RuntimeError("A coroutine under block() waited without going through unfray.waiting.")
+    raise RuntimeError("A coroutine under run_sync() waited without going through unfray.sync_bridge.")
 
 
-def iterate(items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
-    """`block` for an async generator."""
+def iterate_sync(items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
+    """`run_sync` for an async generator."""
     try:
         while True:
-            yield block(anext(items))
+            yield run_sync(anext(items))
     except StopAsyncIteration:
         return
     finally:
-        block(items.aclose())
+        run_sync(items.aclose())
 
 
-async def either(blocking: Callable[..., T], waiting: Callable[..., Awaitable[T]], *args: Any, **kw: Any) -> T:
+async def call_sync_or_async(
+    blocking: Callable[..., T], waiting: Callable[..., Awaitable[T]], *args: Any, **kw: Any
+) -> T:
     """Call whichever of two twins, such as `invoke` and `ainvoke`, suits the caller."""
     if not is_blocking():
         return await waiting(*args, **kw)
@@ -63,29 +65,29 @@ async def either(blocking: Callable[..., T], waiting: Callable[..., Awaitable[T]
         return blocking(*args, **kw)
 
 
-async def each(
+async def stream_sync_or_async(
     blocking: Callable[..., Iterator[T]], waiting: Callable[..., AsyncIterator[T]], *args: Any, **kw: Any
 ) -> AsyncGenerator[T, None]:
-    """`either` for generators, such as `stream` and `astream`."""
+    """`call_sync_or_async` for generators, such as `stream` and `astream`."""
     items: Any = (blocking if is_blocking() else waiting)(*args, **kw)
     end = object()
     try:
-        while (item := await either(next, anext, items, end)) is not end:
+        while (item := await call_sync_or_async(next, anext, items, end)) is not end:
             yield item
     finally:
-        await either(lambda: items.close(), lambda: items.aclose())
+        await call_sync_or_async(lambda: items.close(), lambda: items.aclose())
 
 
 async def offload(work: Callable[P, T], *args: P.args, **kw: P.kwargs) -> T:
     """Call a blocking function, off the event loop if there is one."""
-    return await either(lambda: work(*args, **kw), lambda: asyncio.to_thread(work, *args, **kw))
+    return await call_sync_or_async(lambda: work(*args, **kw), lambda: asyncio.to_thread(work, *args, **kw))
 
 
 async def sleep(seconds: float) -> None:
-    await either(time.sleep, asyncio.sleep, seconds)
+    await call_sync_or_async(time.sleep, asyncio.sleep, seconds)
 
 
-async def surely(work: Awaitable[T]) -> T:
+async def shielded(work: Awaitable[T]) -> T:
     """Finish the work, however often the caller is cancelled meanwhile. Such a cancel is raised afterwards."""
     if is_blocking():
         return await work

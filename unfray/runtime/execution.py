@@ -9,7 +9,7 @@ from contextvars import copy_context
 from typing import Any
 
 from unfray.runs import Run
-from unfray.waiting import either, is_blocking
+from unfray.sync_bridge import call_sync_or_async, is_blocking
 
 
 class TimedOut(Exception):
@@ -28,7 +28,7 @@ async def execute(
     if waiting and not is_blocking():
         return await limited()
     work = blocking or (lambda: asyncio.run(limited()))
-    return await either(
+    return await call_sync_or_async(
         lambda: _join(_detached(work), seconds, run), lambda: _await(asyncio.wrap_future(_detached(work)), seconds)
     )
 

@@ -9,7 +9,6 @@ from typing import Annotated, Any
 
 from langchain_core.messages import AIMessage, AnyMessage, BaseMessage
 from langchain_core.runnables import RunnableConfig
-from langgraph._internal._constants import CONFIG_KEY_SCRATCHPAD
 from langgraph.graph import add_messages
 from pydantic import BaseModel
 from typing_extensions import TypedDict
@@ -19,10 +18,11 @@ from unfray.actions.scene import Scene
 from unfray.errors import ConfigError, ModelError
 from unfray.messages.marks import as_json, marked, stamped
 from unfray.models.call import Caller
-from unfray.nodes.execution import execute
 from unfray.nodes.state import StopField, Update
 from unfray.nodes.stopped import saved_if_stopped
 from unfray.runs import StopReason, Usage, run_of, total
+from unfray.runtime.execution import execute
+from unfray.upstream import CONFIG_KEY_SCRATCHPAD
 
 _LEADS_TO = {"observe": "begin", "think": "act", "act": "think"}  # for each step, a node whose edges lead to it
 

@@ -7,14 +7,13 @@ from typing import Any, TypeAlias
 
 from langchain_core.messages import BaseMessage, RemoveMessage
 from langchain_core.runnables import Runnable, RunnableConfig
-from langgraph._internal._constants import CONFIG_KEY_TASK_ID
-from langgraph._internal._runnable import RunnableCallable
 from langgraph.errors import GraphInterrupt
 
 from unfray.errors import InputError
 from unfray.models.redaction import redact, with_redaction
 from unfray.runs import run_of
-from unfray.waiting import block, insistent
+from unfray.sync_bridge import insistent, run_sync
+from unfray.upstream import CONFIG_KEY_TASK_ID, RunnableCallable
 
 Node: TypeAlias = Runnable[Any, Any]
 
@@ -45,7 +44,7 @@ def node(step: Callable[[Any, RunnableConfig], Awaitable[Any]]) -> Node:
         return update
 
     def blocking(state: Any, config: RunnableConfig) -> Any:
-        return block(run(state, config))
+        return run_sync(run(state, config))
 
     async def waiting(state: Any, config: RunnableConfig) -> Any:
         return await insistent(run(state, config))

@@ -10,7 +10,7 @@ from unfray.forks import ForkSafeLock
 T = TypeVar("T")
 
 
-class Shelf(Generic[T]):
+class LRUCache(Generic[T]):
     """Holds the last `size` things that were put on it. Threads may share it.
 
     Older things also go while all together weigh more than `max_bytes`. The newest always stays.

@@ -6,13 +6,14 @@ from dataclasses import replace
 from langchain_core.messages import BaseMessage
 
 from unfray.errors import StoreError
+from unfray.kinds import OFFSET
 from unfray.messages.convert import to_messages
 from unfray.store import records
 from unfray.store.ranges import Ranges
 from unfray.store.records import Record
 from unfray.store.rows import Rows
 
-_MEMORY = ("summary", "entities", "fold", "recalled", records.OFFSET)
+_MEMORY = ("summary", "entities", "fold", "recalled", OFFSET)
 _FIRST_GONE = 4  # the messages that date a cut. Several, since an edit may have replaced one
 
 

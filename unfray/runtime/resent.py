@@ -10,15 +10,16 @@ from langchain_core.messages import BaseMessage, HumanMessage, RemoveMessage
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointMetadata, CheckpointTuple, copy_checkpoint
 from langgraph.checkpoint.base.id import uuid6
 
-from unfray.graphs.intake import entered
+from unfray.kinds import AGENT, kind_of
 from unfray.memory.archive import Archive
 from unfray.messages.alignment import Alignment, align
 from unfray.messages.convert import type_of
 from unfray.messages.marks import text_of
 from unfray.nodes.viewing import count_through
-from unfray.store.records import is_trigger, kind_of
+from unfray.runtime.intake import entered
+from unfray.store.records import is_trigger
+from unfray.sync_bridge import call_sync_or_async
 from unfray.text import terms
-from unfray.waiting import either
 
 Excerpt = dict[int, BaseMessage]  # messages by their position in the transcript
 
@@ -69,14 +70,15 @@ async def branch_off(saver: BaseCheckpointSaver[Any], saved: CheckpointTuple, re
     while saved.parent_config and Archive(saved.checkpoint["channel_values"].get("messages", [])).locate(
         rewrite.undone
     ):
-        if not (parent := await either(saver.get_tuple, saver.aget_tuple, saved.parent_config)):
+        if not (parent := await call_sync_or_async(saver.get_tuple, saver.aget_tuple, saved.parent_config)):
             break
         saved = parent
 
     before = saved.checkpoint["channel_values"]
     values = {name: value for name, value in before.items() if not is_trigger(name)}
     values["messages"] = messages
-    if kind_of(values) == "agent":
+    kind = kind_of(saved.metadata, saved.checkpoint["channel_versions"])
+    if kind is AGENT and "fold" in values:
         values["fold"] = _still_true(values["fold"], before["messages"], messages)
     checkpoint = copy_checkpoint(saved.checkpoint)
     version = saver.get_next_version(max(checkpoint["channel_versions"].values()), None)
@@ -84,7 +86,7 @@ async def branch_off(saver: BaseCheckpointSaver[Any], saved: CheckpointTuple, re
     checkpoint["channel_versions"] |= changed
     checkpoint |= {"id": str(uuid6()), "ts": datetime.now(UTC).isoformat(), "channel_values": values}
     metadata = CheckpointMetadata(source="update", step=saved.metadata.get("step", -1) + 1, parents={})
-    await either(saver.put, saver.aput, saved.config, checkpoint, metadata, changed)
+    await call_sync_or_async(saver.put, saver.aput, saved.config, checkpoint, metadata, changed)
     return checkpoint["id"]
 
 

@@ -9,25 +9,26 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
-from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER, NULL_TASK_ID, TASKS
 from langgraph.checkpoint.base import WRITES_IDX_MAP, BaseCheckpointSaver, CheckpointTuple
 from langgraph.graph import END, START, add_messages
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import StateUpdate
 
 from unfray.errors import InputError, StoreError
-from unfray.graphs.history import branch_off, may_repeat, read_history
-from unfray.graphs.intake import admit
+from unfray.kinds import OFFSET, kind_of
 from unfray.memory.archive import Archive
 from unfray.messages.convert import to_messages
 from unfray.messages.marks import calls_of, stamped
-from unfray.nodes import attempts
 from unfray.nodes.state import StopField
 from unfray.runs import Run, StopReason
+from unfray.runtime import attempts
+from unfray.runtime.intake import admit
+from unfray.runtime.resent import branch_off, may_repeat, read_history
 from unfray.store import ThreadStore
 from unfray.store.branch import Branch
-from unfray.store.records import OFFSET, has_tasks, kind_of
-from unfray.waiting import either, offload
+from unfray.store.records import has_tasks
+from unfray.sync_bridge import call_sync_or_async, offload
+from unfray.upstream import CONFIG_KEY_CHECKPOINTER, NULL_TASK_ID, TASKS
 
 log = logging.getLogger("unfray")
 
@@ -48,8 +49,11 @@ class Turn:
                 f"Thread {self.thread_id!r} has no checkpoint {self.checkpoint_id}. "
                 "A ThreadStore keeps one for the end of each turn."
             )
-        kind = kind_of(saved.checkpoint["channel_values"]) if saved else ""
-        if kind not in ("", kind_of(self.graph.channels)):  # this graph would drop the state that it does not know
+        kind = kind_of(saved.metadata, saved.checkpoint["channel_versions"]).name if saved else ""
+        if kind not in (
+            "",
+            kind_of({}, self.graph.channels).name,
+        ):  # this graph would drop the state that it does not know
             raise InputError(f"Thread {self.thread_id!r} belongs to the {kind} graph. Choose another thread.")
         return saved
 
@@ -69,7 +73,7 @@ class Turn:
         """Let a checkpoint that takes an unfinished one's place know which tools had begun."""
         notes = [(attempts.BEGUN, call_id) for call_id in attempts.begun(cut_off.pending_writes or ())]
         if notes:
-            await either(self.saver.put_writes, self.saver.aput_writes, to, notes, str(uuid.uuid4()))
+            await call_sync_or_async(self.saver.put_writes, self.saver.aput_writes, to, notes, str(uuid.uuid4()))
 
     async def open(self, given: dict[str, Any]) -> dict[str, Any]:
         """New input, made ready. An unfinished turn keeps its finished results, and its other calls are closed."""
@@ -103,7 +107,7 @@ class Turn:
             node, update = run.salvage
             await self._update(update | {"stop_reason": failure.value}, node)
         elif failure is StopReason.CANCELLED:
-            state = await either(self.graph.get_state, self.graph.aget_state, self._address())
+            state = await call_sync_or_async(self.graph.get_state, self.graph.aget_state, self._address())
             if state.tasks and not state.next:  # the step had finished
                 await self._update(None, END)
         if (failure or run.paused) and not run.salvage:
@@ -113,7 +117,7 @@ class Turn:
 
     async def _aligned(self, given: Any, saved: CheckpointTuple) -> tuple[list[BaseMessage], CheckpointTuple]:
         """What is new in a history, and the checkpoint that it follows: a new branch's, if the history differs."""
-        thread, kind = self._archive(saved), kind_of(self.graph.channels)
+        thread, kind = self._archive(saved), kind_of({}, self.graph.channels).name
         is_long = isinstance(given, list | tuple) and len(given) > 1
         messages = await offload(to_messages, given) if is_long else to_messages(given)
         if not may_repeat(messages, thread):
@@ -135,7 +139,7 @@ class Turn:
         """A checkpoint, or the latest, to be read and not changed."""
         if isinstance(self.saver, ThreadStore):
             return await offload(self.saver._tuple, self._address(checkpoint_id), shared=True)
-        return await either(self.saver.get_tuple, self.saver.aget_tuple, self._address(checkpoint_id))
+        return await call_sync_or_async(self.saver.get_tuple, self.saver.aget_tuple, self._address(checkpoint_id))
 
     async def _mend(self, saved: CheckpointTuple) -> None:
         unread = saved.checkpoint["channel_values"].get(START)
@@ -157,11 +161,11 @@ class Turn:
             pending = saved.pending_writes or ()
             earlier = [(k, v) for task, k, v in pending if task == NULL_TASK_ID and k not in WRITES_IDX_MAP]
             writes = [*earlier, ("stop_reason", reason.value)]
-            await either(self.saver.put_writes, self.saver.aput_writes, saved.config, writes, NULL_TASK_ID)
+            await call_sync_or_async(self.saver.put_writes, self.saver.aput_writes, saved.config, writes, NULL_TASK_ID)
 
     async def _update(self, values: Any, node: str, **metadata: Any) -> None:
         unlocked = CompiledStateGraph
-        await either(
+        await call_sync_or_async(
             unlocked.bulk_update_state,
             unlocked.abulk_update_state,
             self.graph,

@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 
 
-class Door:
+class AuthMiddleware:
     def __init__(self, app: ASGIApp, keys: Collection[str]) -> None:
         self._app = app
         # A slow hash names a key's threads, so that the store does not help anyone to guess the key.

@@ -15,10 +15,10 @@ from unfray.messages.declining import declines
 from unfray.models.endpoint import Endpoint
 from unfray.runs import announce
 from unfray.text import Phrase, length, mask_code, one_line
-from unfray.writing.book import Book, Slot
-from unfray.writing.ledger import continuity
-from unfray.writing.markdown import tidied
-from unfray.writing.planning import BRIEF
+from unfray.writer.book import Book, Slot
+from unfray.writer.ledger import continuity
+from unfray.writer.markdown import tidied
+from unfray.writer.planning import BRIEF
 
 _TOLERANCE, _TRIES, _LONGEST_PART, _SHORTEST_PART = 0.1, 3, 3000, 100
 _WINDOW, _STRIDE = 100, 25  # a run of 125 signs, spaces aside, that was said before is a repeat
@@ -102,7 +102,7 @@ class WriteSection(Action):
     async def run(self, _: object = None) -> Draft:
         self._endpoint = (await self._models.endpoints())[0]
         self._others = _signs("\n".join(self.book.text(each) for each in self.book.slots if each != self.slot))
-        cost = self._endpoint.meter.text(self.book.say(Phrase("word, " * 100, "字" * 100))) / 100
+        cost = self._endpoint.estimator.text(self.book.say(Phrase("word, " * 100, "字" * 100))) / 100
         room = self._endpoint.max_tokens or self._endpoint.window * 2 // 5
         text, repeats, spare = "", False, math.ceil(self.size / _SHORTEST_PART)
         whole: Draft | None = None
@@ -211,7 +211,7 @@ class WriteSection(Action):
             this = slot.key
         others = [book.say(words, lines=self._within("\n".join(lines), 1)) for words, lines in lists.items() if lines]
         if book.kind == "novel":
-            others += continuity(book, slot, self._share, self._endpoint.meter)
+            others += continuity(book, slot, self._share, self._endpoint.estimator)
         return [
             book.say(_BOOK[book.kind], title=outline.title),
             book.brief and book.say(BRIEF, brief=book.brief),
@@ -226,7 +226,7 @@ class WriteSection(Action):
         return min(self._endpoint.budget // 10, 2000)
 
     def _within(self, text: str, shares: int) -> str:
-        return within(text, shares * self._share, self._endpoint.meter)
+        return within(text, shares * self._share, self._endpoint.estimator)
 
 
 def _signs(text: str) -> str:

@@ -7,8 +7,6 @@ from typing import Any, cast
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig
-from langgraph._internal._config import patch_configurable
-from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.types import interrupt
 
 from unfray.errors import Fault, InputError, ModelError
@@ -16,10 +14,8 @@ from unfray.messages.convert import from_dict, to_dict
 from unfray.messages.marks import calls_of, marked, stamped, text_of
 from unfray.models.call import Caller
 from unfray.models.endings import ending_of
-from unfray.nodes.memory import Keeper
+from unfray.nodes.memory import MemoryStep
 from unfray.nodes.model import CANDIDATES, answer
-from unfray.nodes.node import undone_if_refused
-from unfray.nodes.play_spec import PlaySpec, PlayState, spent
 from unfray.nodes.state import AgentState, Update
 from unfray.nodes.stopped import saved_if_stopped
 from unfray.roleplay import ends_play, prompts
@@ -27,8 +23,11 @@ from unfray.roleplay.code import with_sound_fences
 from unfray.roleplay.helpers import Helper
 from unfray.roleplay.rulings import CUT_OFF, correct, fault_of
 from unfray.roleplay.script import Side, is_accepted, is_interrupted, seen_by, side_of, turns_of
+from unfray.roleplay.spec import PlaySpec, PlayState, spent
 from unfray.runs import RUN, Run, StopReason, run_of, total
+from unfray.runtime.step import undone_if_refused
 from unfray.text import Phrase, is_chinese
+from unfray.upstream import CONFIG_KEY_CHECKPOINTER, patch_configurable
 
 _ROLES = {"assistant_role_name": Phrase("specialist", "专家"), "user_role_name": Phrase("client", "委托人")}
 # A new run may go on from these endings.
@@ -43,7 +42,7 @@ class Play:
     spec: PlaySpec
 
     def __post_init__(self) -> None:
-        self._keepers = {side: Keeper(spec) for side, spec in self.spec.sides.items()}
+        self._keepers = {side: MemoryStep(spec) for side, spec in self.spec.sides.items()}
 
     async def begin(self, state: PlayState, config: RunnableConfig) -> Update:
         """A first message is the task. A later one is a person's instruction, with which the caps count anew."""

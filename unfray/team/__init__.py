@@ -1,0 +1,1 @@
+"""Roles at work: the state and the steps of a team."""

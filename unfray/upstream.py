@@ -1,0 +1,42 @@
+"""The private names of other packages that unfray relies on. No other module imports one.
+
+tests/test_upstream.py holds what we assume of each, so that an upgrade that changes one fails there.
+"""
+
+from langchain_core.tracers._streaming import _StreamingCallbackHandler as StreamingCallbackHandler
+from langchain_core.utils._merge import merge_dicts
+from langgraph._internal._config import DEFAULT_RECURSION_LIMIT, ensure_config, patch_configurable
+from langgraph._internal._constants import (
+    CONFIG_KEY_CHECKPOINTER,
+    CONFIG_KEY_DURABILITY,
+    CONFIG_KEY_READ_STATE,
+    CONFIG_KEY_RESUMING,
+    CONFIG_KEY_RUNTIME,
+    CONFIG_KEY_SCRATCHPAD,
+    CONFIG_KEY_TASK_ID,
+    INTERRUPT,
+    NULL_TASK_ID,
+    TASKS,
+)
+from langgraph._internal._runnable import RunnableCallable
+from langgraph._internal._serde import build_serde_allowlist
+
+__all__ = [
+    "CONFIG_KEY_CHECKPOINTER",
+    "CONFIG_KEY_DURABILITY",
+    "CONFIG_KEY_READ_STATE",
+    "CONFIG_KEY_RESUMING",
+    "CONFIG_KEY_RUNTIME",
+    "CONFIG_KEY_SCRATCHPAD",
+    "CONFIG_KEY_TASK_ID",
+    "DEFAULT_RECURSION_LIMIT",
+    "INTERRUPT",
+    "NULL_TASK_ID",
+    "TASKS",
+    "RunnableCallable",
+    "StreamingCallbackHandler",
+    "build_serde_allowlist",
+    "ensure_config",
+    "merge_dicts",
+    "patch_configurable",
+]
