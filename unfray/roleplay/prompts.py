@@ -23,12 +23,17 @@ ASSISTANT = Phrase(
     "请立即完整地执行最新的指令，直接给出成果，代码要写全。"
     "不要下达指令，不要复述指令，不要只承诺以后再做。做不到就说明原因。",
 )
-OPENING = Phrase("I am ready. Give me your first instruction.", "我准备好了，请给出第一条指令。")
+OPENING = Phrase(
+    "I am ready. Give me your first instruction. Write only that one, briefly: I write the solution and any code.",
+    "我准备好了，请给出第一条指令。只写这一条指令，要简短，方案和代码由我来写。",
+)
 PLAN = Phrase("The plan:\n{plan}", "计划：\n{plan}")
 TASK = Phrase("The task: {task}", "任务：{task}")
 NEXT = Phrase(
-    f"If my work so far completes the whole task, reply {DONE}. If not, what is your next instruction?",
-    f"如果我已经完成了整个任务，请回复 {DONE}。如果还没有，下一条指令是什么？",
+    f"If my work so far completes the whole task, reply {DONE}. If not, what is your next instruction? "
+    "Write only that one, briefly: I write the solution and any code.",
+    f"如果我已经完成了整个任务，请回复 {DONE}。如果还没有，下一条指令是什么？"
+    "只写这一条指令，要简短，方案和代码由我来写。",
 )
 
 SPECIFY = Phrase(

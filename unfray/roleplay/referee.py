@@ -45,6 +45,42 @@ def ends_too_soon(text: str, solutions: Sequence[str], *, corrected: bool = Fals
     return bool(has_both_labels) or any(map(wording.ORDERS_MORE.match, _sentences(rest)))
 
 
+def first_instruction(text: str, *, cut_off: bool) -> str | None:
+    """The instruction that opens a turn in which the user side goes on to play both sides. None for any other turn.
+
+    Code after an instruction may be its input. It counts as a solution only if nothing points to it, and the turn
+    then gives a solution or another instruction, or is cut off.
+    """
+    prose = mask_code(text)
+    label = wording.INSTRUCTION_LABEL.search(prose)
+    if not label or _substance(text[: label.start()]) or ends_play(text):
+        return None
+    another = wording.INSTRUCTION_LABEL.search(prose, label.end())
+    end = another.start() if another else len(text)
+    solutions = [found.start() for found in wording.SOLUTION_LABEL.finditer(prose, label.end(), end)]
+    parts = solutions if len(solutions) == 1 else []  # several are options to choose from
+    if cut_off or another or parts:
+        parts += [block.start() for block in FENCE.finditer(text, label.end(), end)]
+    if (work := _own_work(text, label.end(), sorted(parts))) is not None:
+        end = work
+    elif not (cut_off and another):
+        return None
+    instruction = text[:end].strip()
+    return instruction if _substance(_bare(instruction)) else None
+
+
+def _own_work(text: str, start: int, parts: Sequence[int]) -> int | None:
+    """Where the first part begins that the words before it do not give as input, or else the line that presents it."""
+    for part in parts:
+        lead = FENCE.sub("", text[start:part]).strip()
+        if presented := wording.PRESENTS_WORK.search(text, start, part):
+            return presented.start()
+        if not wording.GIVES_INPUT.search(lead):
+            return part
+        start = part
+    return None
+
+
 def judge_instruction(text: str, instructions: Sequence[str] = (), solutions: Sequence[str] = ()) -> StopReason | None:
     """The fault of the user side's turn, if it has one, given the turns that were accepted before it."""
     said, labelled = _bare(text), wording.INSTRUCTION_LABEL.search(mask_code(text))

@@ -9,7 +9,7 @@ from unfray.errors import Fault
 from unfray.messages.marks import marked, stamped, text_of
 from unfray.models.endings import ending_of
 from unfray.roleplay import prompts
-from unfray.roleplay.referee import ends_play, ends_too_soon, judge_instruction, judge_solution
+from unfray.roleplay.referee import ends_play, ends_too_soon, first_instruction, judge_instruction, judge_solution
 from unfray.roleplay.script import Script, Side, faults_in_turn, turns_of
 from unfray.runs import StopReason
 
@@ -21,10 +21,22 @@ class Correction(NamedTuple):
     ending: StopReason | None  # the fault, if it was corrected before
 
 
+def as_heard(side: Side, turn: BaseMessage) -> BaseMessage:
+    """The turn without the work that the user side did after its instruction. That part is marked as `unheard`."""
+    text, ending = text_of(turn), ending_of(turn)
+    if side != "user" or turn.response_metadata.get("person") or ending not in (StopReason.DONE, StopReason.LENGTH):
+        return turn
+    instruction = first_instruction(text, cut_off=ending is StopReason.LENGTH)
+    if instruction is None:
+        return turn
+    rest = text.partition(instruction)[2].strip()
+    return marked(turn, unheard=rest).model_copy(update={"content": instruction})
+
+
 def fault_of(side: Side, turn: BaseMessage, before: Sequence[BaseMessage]) -> StopReason | None:
     if turn.response_metadata.get("person"):
         return None
-    if (ending := ending_of(turn)) is not StopReason.DONE:
+    if (ending := ending_of(turn)) is not StopReason.DONE and "unheard" not in turn.response_metadata:
         return ending
     text, instructions, solutions = text_of(turn), turns_of("user", before), turns_of("assistant", before)
     if side == "assistant":

@@ -21,7 +21,7 @@ from unfray.nodes.stopped import saved_if_stopped
 from unfray.roleplay import ends_play, prompts
 from unfray.roleplay.code import with_sound_fences
 from unfray.roleplay.helpers import Helper
-from unfray.roleplay.rulings import CUT_OFF, correct, fault_of
+from unfray.roleplay.rulings import CUT_OFF, as_heard, correct, fault_of
 from unfray.roleplay.script import Side, is_accepted, is_interrupted, seen_by, side_of, turns_of
 from unfray.roleplay.spec import PlaySpec, PlayState, spent
 from unfray.runs import RUN, Run, StopReason, run_of, total
@@ -104,7 +104,7 @@ class Play:
     async def referee(self, state: PlayState, config: RunnableConfig) -> Update:
         """Record the turn. A fault gets a correction, and the same fault after its correction ends the play."""
         side, messages = state["speaker"], state["messages"]
-        turn = _spoken(side, state, from_dict(state["draft"] or {}))
+        turn = as_heard(side, _spoken(side, state, from_dict(state["draft"] or {})))
         if isinstance(turn.content, str):
             turn.content = with_sound_fences(turn.content)
         update: Update = {"draft": None, "messages": [turn]}
