@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -17,6 +19,7 @@ from unfray.errors import ConfigError, ModelError
 from unfray.models import embedded
 from unfray.models.embedded import Engine, downloaded, is_embedded, serve
 from unfray.models.embedded.weights import fetch
+from unfray.testing import FakeProvider
 
 QWEN = "Qwen/Qwen3-1.7B-GGUF"
 SMOL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
@@ -166,6 +169,26 @@ def test_without_qwen_one_line_names_a_model_for_chinese_which_is_then_the_defau
     serve(GRANITE)
     engines.clear()
     assert serve().name == GRANITE
+
+
+@pytest.mark.parametrize(
+    "way",
+    [
+        "from unfray.cli import main; sys.argv[1:] = ['ask', '你好']; main()",
+        "from unfray.cli import main; sys.argv[1:] = ['chat']; main()",
+        "from unfray import create_agent; print(create_agent().invoke('你好')['messages'][-1].content)",
+    ],
+    ids=["ask", "chat", "invoke"],
+)
+def test_the_line_about_chinese_reaches_the_user_on_every_way_in(hub, monkeypatch, way):
+    hub.files.pop(QWEN_FILE)
+    monkeypatch.delenv("HF_HUB_OFFLINE")
+    with FakeProvider(["Hello."]) as provider:
+        engine = f"lambda path, name, window: embedded.Engine('{provider.base_url}', 'secret', name, 8192, False)"
+        program = f"import sys; from unfray.models import embedded; embedded.start = {engine}; {way}"
+        ran = subprocess.run([sys.executable, "-c", program], input="你好\n", capture_output=True, encoding="utf-8")
+    assert "Hello." in ran.stdout
+    assert sum("中文" in line and f"UNFRAY_MODEL={GRANITE}" in line for line in ran.stderr.splitlines()) == 1
 
 
 def test_each_model_samples_as_its_makers_advise_unless_told_otherwise():

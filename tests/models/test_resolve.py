@@ -3,13 +3,14 @@ import os
 import re
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from genai_prices.data import providers
 from langchain_openai import ChatOpenAI
 
 from unfray import UnfrayError, chat_model, create_agent
-from unfray.models.profiles import family_profile, window_of
+from unfray.models.profiles import profile_of, window_of
 
 RELAY = {"base_url": "http://localhost:8000/v1"}
 
@@ -54,6 +55,12 @@ def test_a_providers_name_resolves_through_its_package():
         ("kimi-k2.5:cloud", {"base_url": "http://localhost:11434/v1"}, 4096),
         ("glm-4.6", RELAY, 200_000),
         ("glm-4.6v", RELAY, 128_000),
+        ("glm-4-6-251001", RELAY, 200_000),
+        ("glm-4-9b-chat", RELAY, 32_768),
+        ("kimi-k2-5", RELAY, 262_144),
+        ("accounts/fireworks/models/qwen3p6-plus", RELAY, 128_000),
+        ("someone/Qwen3.5-27B-Claude-4.6-Opus-Distilled", RELAY, 32_768),
+        ("AIDC-AI/Marco-o1", RELAY, 32_768),
         ("gpt-5", RELAY, 272_000),
         ("gpt-4.1", RELAY, 1_047_576),
         ("us.anthropic.claude-opus-4-1", RELAY, 200_000),
@@ -72,7 +79,8 @@ def test_no_declared_window_is_larger_than_a_maintained_catalogue_has_it():
     # Models that are not for chat, retired ones, and the catalogue's short name for gpt-5.3-chat.
     odd = re.compile(r"tts|live|realtime|transcribe|embedding|decision|gemini-(1\.0|pro$)|gpt-5\.3$")
     models = [model for model in models if not odd.search(model.id)]
-    declared = [(model, window) for model in models if (window := family_profile(model.id).window)]
+    windows = [profile_of(SimpleNamespace(model_name=model.id)).window for model in models]
+    declared = [(model, window) for model, window in zip(models, windows, strict=True) if window]
     assert len(declared) > 100
     assert [(model.id, model.context_window) for model, window in declared if window > model.context_window] == []
 

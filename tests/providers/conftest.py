@@ -16,7 +16,7 @@ MODELS = {
     "anthropic": "anthropic:claude-sonnet-5-5",
     "deepseek": "deepseek:deepseek-v4-pro",
     "responses": "gpt-6-astra",
-    "kimi": "moonshotai/Kimi-K2.5",
+    "kimi": "kimi-k2.5",
     "minimax": "MiniMax-M2.1",
     "mistral": "mistralai:mistral-large-latest",
     "mistral relayed": "mistralai/Devstral-Small-2507",
@@ -52,6 +52,7 @@ def decide(body, messages):
 def anthropic(body):
     marks = [mark.get("ttl") for mark in map(json.loads, re.findall('"cache_control": ({.*?})', json.dumps(body)))]
     demand(len(marks) <= 4, "A maximum of 4 blocks with cache_control may be provided.")
+    demand((None, "1h") not in pairwise(marks), "ttl='1h' must not come after ttl='5m'")
     demand(body.get("temperature", 1) <= 1, "temperature: range: 0..1")
     prefix, last_thought, waiting = [body.get("tools"), blocks(body.get("system"))], None, set()
 
@@ -152,8 +153,10 @@ def chat(body):
     if "deepseek" in name or "kimi" in name:
         demand(all(message.get("reasoning_content") for message in callers), "`reasoning_content` must be passed back")
         reply["reasoning_content"] = THOUGHT
-    if "kimi" in name:
+    if name.startswith("kimi"):
         demand(body.get("temperature", 1) == 1, "invalid temperature: only 1 is allowed for this model")
+        demand(not body.get("presence_penalty"), "invalid presence_penalty: only 0 is allowed for this model")
+    if "kimi" in name:
         demand([call["id"] for call in calls] == [f"functions.weather:{at}" for at in range(len(calls))], "odd ids")
         call_id = f"functions.weather:{len(calls)}"
     if "minimax" in name:
@@ -208,6 +211,9 @@ class Providers(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.apis = {"/messages": anthropic, "/responses": responses, "/api/chat": ollama, "/chat/completions": chat}
         self.requests, self.refused = [], []
+
+    def refuse(self, path, complaint, status):
+        self.apis[path] = lambda _: demand(False, complaint, status)
 
     def model(self, name, **options):
         """A model by its family or by its own name, through the client library that its name leads to."""

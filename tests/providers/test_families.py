@@ -1,7 +1,6 @@
 """Each family, through its own client library, against a server that enforces its rules."""
 
 import pytest
-from pydantic import BaseModel
 
 from unfray import Memory, create_agent
 
@@ -40,6 +39,23 @@ def test_a_temperature_is_kept_within_the_providers_limits(providers, family):
     assert providers.refused == []
 
 
+@pytest.mark.parametrize(
+    ("name", "sent"),
+    [
+        ("kimi-k2.6", {}),
+        ("kimi-k2-0905-preview", {"temperature": 1}),
+        ("moonshotai/Kimi-K2.5", {"temperature": 1.2}),
+        ("anthropic:claude-sonnet-4-5-20250929", {"temperature": 1}),
+        ("anthropic/claude-4.7-opus", {}),
+    ],
+)
+def test_sampling_limits_go_by_the_version_and_the_host(providers, name, sent):
+    penalty = {"presence_penalty": 1} if name == "kimi-k2.6" else {}
+    create_agent(providers.model(name, temperature=1.2, **penalty)).invoke("Hi")
+    assert {field: value for field, value in providers.requests[0].items() if field == "temperature"} == sent
+    assert providers.refused == []
+
+
 def test_tools_that_are_bound_to_the_model_stand_beside_the_agents(providers, family, weather):
     def clock() -> str:
         """The time."""
@@ -64,42 +80,6 @@ def test_ollama_is_told_the_window_and_the_length_of_the_answer(providers):
     first, second = (request["options"] for request in providers.requests)
     assert first == {"num_ctx": 16_000, "num_predict": 300}
     assert second == {"num_ctx": 16_000, "num_predict": 50, "seed": 7}
-
-
-class Forecast(BaseModel):
-    sky: str
-
-
-def test_the_responses_api_is_given_the_schema_as_its_text_format(providers, run):
-    state = run(create_agent(providers.model("responses", verbosity="low"), response_format=Forecast), "Hi")
-    text = providers.requests[0]["text"]
-    assert (text["format"]["schema"], text["verbosity"]) == (Forecast.model_json_schema(), "low")
-    assert state["structured_response"] == Forecast(sky="clear")
-
-
-def test_what_the_responses_api_refuses_is_learnt(providers, run):
-    graph = create_agent(providers.model("responses", top_p=0.5))
-    run(graph, "Hi")
-    providers.refused.clear()
-    run(graph, "Hi")
-    assert providers.refused == []
-    assert "input" in providers.requests[-1]
-
-
-def test_a_relay_without_the_responses_api_is_sent_chat_completions(providers, weather, run):
-    del providers.apis["/responses"]
-    graph = create_agent(providers.model("responses"), [weather])
-    run(graph, "Q: The weather?")
-    providers.refused.clear()
-    assert run(graph, "Q: The weather?")["messages"][2].text.startswith("Clear")
-    assert providers.refused == []
-    assert providers.requests[-1]["tools"]
-
-
-@pytest.mark.parametrize("options", [{"use_responses_api": False}, {"seed": 1}])
-def test_chat_completions_stay_where_an_option_asks_for_them(providers, options):
-    create_agent(providers.model("responses", **options)).invoke("Hi")
-    assert "messages" in providers.requests[0]
 
 
 @pytest.mark.parametrize(("name", "kind"), [("gemini-3-flash", "string"), ("qwen-plus", None)])

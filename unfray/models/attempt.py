@@ -14,7 +14,7 @@ from unfray.models.endings import NO_ENDING, broke_off, ending_of, filled_the_wi
 from unfray.models.endpoint import Endpoint, Request, Schema
 from unfray.models.faults import Diagnosis, diagnose
 from unfray.models.lessons import Quirk
-from unfray.models.relay import part_listeners, relay
+from unfray.models.relay import relay
 from unfray.models.reply import ReplyBuilder
 from unfray.runs import Cancelled, StopReason, run_of
 from unfray.sync_bridge import call_sync_or_async, stream_sync_or_async
@@ -24,33 +24,31 @@ from unfray.sync_bridge import call_sync_or_async, stream_sync_or_async
 class Options:
     """How a call is made, whichever messages it holds."""
 
-    has_readers: bool  # someone streams the run, and is to see this reply
+    config: RunnableConfig  # for the provider's call, without those who stream the run
+    readers: RunnableConfig | None  # for those who stream it, if they are to see this reply
     max_tokens: int | None
     schema: Schema | None
     after_filter: bool = False  # the last answer was filtered, and what caused that may still be in the request
 
     def streams(self, endpoint: Endpoint) -> bool:
         lessons = endpoint.lessons
-        wanted = self.has_readers or Quirk.ONLY_STREAMS in lessons or getattr(endpoint.model, "streaming", False)
+        wanted = self.readers or Quirk.ONLY_STREAMS in lessons or getattr(endpoint.model, "streaming", False)
         return bool(wanted) and Quirk.NO_STREAMS not in lessons
 
 
-async def attempt(
-    config: RunnableConfig, reply: ReplyBuilder, options: Options, *, show: bool
-) -> AIMessage | Diagnosis:
+async def attempt(reply: ReplyBuilder, options: Options, *, show: bool) -> AIMessage | Diagnosis:
     """The reply's message, or the diagnosis of the error that came in its place."""
-    endpoint, request = reply.endpoint, reply.request
-    quiet, listeners = part_listeners(config)
+    endpoint, request, config = reply.endpoint, reply.request, options.config
     model, arguments = endpoint.bound(request, options.max_tokens, options.schema)
 
     async def received() -> AsyncGenerator[AIMessage, None]:
         if not options.streams(endpoint):
             whole = arguments | {"stream": False} if getattr(model, "streaming", False) else arguments
-            yield await call_sync_or_async(model.invoke, model.ainvoke, request.messages, quiet, **whole)
+            yield await call_sync_or_async(model.invoke, model.ainvoke, request.messages, config, **whole)
             return
         try:
             async with aclosing(
-                stream_sync_or_async(model.stream, model.astream, request.messages, quiet, **arguments)
+                stream_sync_or_async(model.stream, model.astream, request.messages, config, **arguments)
             ) as stream:
                 async for raw in stream:
                     run_of(config).check()
@@ -76,9 +74,9 @@ async def attempt(
 
     try:
         run_of(config).check()
-        if show and listeners:
+        if show and options.readers:
             async with aclosing(chunks(show=True)) as shown:
-                await relay(shown, endpoint.name, listeners)
+                await relay(shown, endpoint.name, options.readers)
         else:
             await anext(chunks(show=False), None)
     except (AssertionError, Cancelled, GraphBubbleUp):

@@ -4,7 +4,6 @@ import logging
 import random
 from collections import Counter
 from collections.abc import Collection
-from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -63,7 +62,8 @@ class Caller:
         patient: bool = True,
     ) -> AIMessage:
         """A clean reply from the first model that gives one. Whoever streams the run sees it only if `show`."""
-        options = Options(show and part_listeners(self.config)[1] is not None, max_tokens, schema, self.after_filter)
+        quiet, listeners = part_listeners(self.config)
+        options = Options(quiet, listeners if show else None, max_tokens, schema, self.after_filter)
         *first, last = await models.endpoints()
         for endpoint in first:
             try:
@@ -82,15 +82,14 @@ class Caller:
         self, endpoint: Endpoint, compose: Compose, options: Options, *, patient: bool, is_last: bool
     ) -> AIMessage:
         self.findings.question_refused = None
-        before, failures = deepcopy(self.findings), Counter[Fault]()
+        before, failures = replace(self.findings), Counter[Fault]()
         remedies = Remedies(endpoint, compose, self.findings)
-        trials: Trials | None = Trials(
-            remedies, options, partial(self._is_refused, options, patient), self.earlier_suspects
-        )
+        trials: Trials | None = None
+        runs_trials = self.runs_trials
         while True:
             request = remedies.request()
             self.unfinished = reply = ReplyBuilder(remedies.endpoint, request)
-            outcome = await self._send(reply, options, show=options.has_readers)
+            outcome = await self._send(reply, options, show=True)
             if isinstance(outcome, AIMessage):
                 if not (flaw := flaw_of(reply, outcome, options)):
                     self.unfinished = None
@@ -107,10 +106,12 @@ class Caller:
                 continue
             failures[outcome.fault] += 1
             wait = _wait(outcome, failures[outcome.fault], patient)
-            if trials and self.runs_trials and _is_time_for_trials(outcome, failures[outcome.fault], wait, is_last):
+            if runs_trials and _is_time_for_trials(outcome, failures[outcome.fault], wait, is_last):
+                is_refused = partial(self._is_refused, options, patient)
+                trials = trials or Trials(remedies, options, is_refused, self.earlier_suspects)
                 if await trials.find_remedy(remedies.request(), outcome):
                     continue
-                trials = None
+                runs_trials = False
             if wait is None or self.findings.question_refused:
                 break
             if wait:
@@ -123,7 +124,7 @@ class Caller:
         """One try, with its usage counted however it ends."""
         refused = False
         try:
-            outcome = await attempt(self.config, reply, options, show=show)
+            outcome = await attempt(reply, options, show=show)
             refused = isinstance(outcome, Diagnosis) and not reply.shown
             return outcome
         finally:

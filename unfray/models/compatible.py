@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import AsyncIterator, Collection, Iterable, Iterator
-from contextlib import aclosing, contextmanager
+from contextlib import aclosing
 from typing import Any, cast
 
 import openai
@@ -11,23 +11,23 @@ from langchain_core.language_models import LanguageModelInput
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from langchain_openai import ChatOpenAI
-from pydantic import Field, PrivateAttr
+from pydantic import Field
 
 from unfray.messages.convert import sort_calls, to_openai
 from unfray.messages.marks import REASONING_FIELDS, text_in, text_of
 from unfray.messages.media import media_kind, openai_block
+from unfray.models import responses
 from unfray.models.completions import choices_of, completion_in, tidied
 from unfray.models.connections import AnyLoopClient
 from unfray.models.endings import finish_reason, is_good
 from unfray.models.events import EventReader
 from unfray.models.faults import BadReply
-from unfray.models.lessons import RESPONSES_API, Lesson, OmitField, Quirk
+from unfray.models.lessons import Lesson, OmitField, Quirk
 from unfray.models.profiles import profile_of
 from unfray.models.reasoning import THINK_TAGS
 
 TIMEOUT = openai.Timeout(300, connect=10)
 UNTERMINATED = "unterminated"  # marks a stream that ended without its [DONE]
-RESPONSES_OPTIONS = {"reasoning", "include", "truncation", "context_management"}  # chat completions lack these
 
 _PATH = "/chat/completions"
 _ECHOED = (*REASONING_FIELDS, "reasoning_details")
@@ -40,7 +40,7 @@ class CompatibleChat(ChatOpenAI):
     """Keeps reasoning and signatures both ways, and reads replies that bend the protocol."""
 
     stream_chunk_timeout: float | None = Field(default=None, exclude=True)  # its timer swallows cancels on Python 3.11
-    _doubts_route: bool = PrivateAttr(default=False)  # the last refusal may mean that the server lacks this API
+    either_api: bool = Field(default=False, exclude=True)  # its user has not chosen one, so a graph may
 
     @classmethod
     def adopting(cls, plain: Any) -> Any:
@@ -60,9 +60,16 @@ class CompatibleChat(ChatOpenAI):
                 client = client.with_options(**options)
                 setattr(twin, root, client)
                 setattr(twin, part, client.chat.completions)
-        twin.stream_chunk_timeout, twin._doubts_route = None, False
+        twin.stream_chunk_timeout, twin.either_api = None, False
         twin.stream_usage = plain.stream_usage is not False
         return twin
+
+    def on_responses_api(self, options: Collection[str]) -> "CompatibleChat | None":
+        """A twin that uses the Responses API, if that suits the model's name or its options better."""
+        options = {*self._default_params, *options}
+        if self.either_api and responses.suits(profile_of(self), options, at_relay=self.use_responses_api is False):
+            return self.model_copy(update={"use_responses_api": True})
+        return None
 
     def _get_request_payload(
         self,
@@ -76,6 +83,8 @@ class CompatibleChat(ChatOpenAI):
             m.model_copy(update={"content": list(map(openai_block, m.content))}) if isinstance(m.content, list) else m
             for m in self._convert_input(input_).to_messages()
         ]
+        if self._use_responses_api(kwargs):
+            messages = list(map(responses.with_items, messages))
         plain = quirks is not None and self.use_responses_api is False and all(map(_is_plain, messages[1:]))
         payload = super()._get_request_payload(messages[:1] if plain else messages, stop=stop, **kwargs)
         if plain:
@@ -101,33 +110,27 @@ class CompatibleChat(ChatOpenAI):
     def optional_fields(self, options: dict[str, Any], *, streamed: bool) -> list[str]:
         """The fields that a request with these options could go without."""
         payload = self._get_request_payload(".", **(self._for_stream(options) if streamed else options))
-        fields = {*payload, *(payload.get("extra_body") or ())} - _NEEDED
-        if "input" in payload and self._doubts_route and not fields & RESPONSES_OPTIONS:
-            fields.add(RESPONSES_API)
-        return sorted(fields)
+        return sorted({*payload, *(payload.get("extra_body") or ())} - _NEEDED)
 
     def _generate(
         self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **options: Any
     ) -> ChatResult:
         if post := self._as_posted(messages, stop, options):
             return self._result_of(self.root_client.post(_PATH, **post))
-        with self._watching_route():
-            return super()._generate(messages, stop, run_manager, **options)
+        return super()._generate(messages, stop, run_manager, **options)
 
     async def _agenerate(
         self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **options: Any
     ) -> ChatResult:
         if post := self._as_posted(messages, stop, options):
             return self._result_of(await self.root_async_client.post(_PATH, **post))
-        with self._watching_route():
-            return await super()._agenerate(messages, stop, run_manager, **options)
+        return await super()._agenerate(messages, stop, run_manager, **options)
 
     def _stream(
         self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **options: Any
     ) -> Iterator[ChatGenerationChunk]:
         if not (post := self._as_posted(messages, stop, self._for_stream(options))):
-            with self._watching_route():
-                yield from super()._stream(messages, stop, run_manager, **options)
+            yield from super()._stream(messages, stop, run_manager, **options)
             return
         reader = EventReader(self._patience)
         with self.root_client.post(_PATH, stream=True, stream_cls=openai.Stream[object], **post) as stream:
@@ -141,9 +144,8 @@ class CompatibleChat(ChatOpenAI):
         self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **options: Any
     ) -> AsyncIterator[ChatGenerationChunk]:
         if not (post := self._as_posted(messages, stop, self._for_stream(options))):
-            with self._watching_route():
-                async for chunk in super()._astream(messages, stop, run_manager, **options):
-                    yield chunk
+            async for chunk in super()._astream(messages, stop, run_manager, **options):
+                yield chunk
             return
         reader = EventReader(self._patience)
         stream = await self.root_async_client.post(_PATH, stream=True, stream_cls=openai.AsyncStream[object], **post)
@@ -155,14 +157,6 @@ class CompatibleChat(ChatOpenAI):
                     break
         for chunk in self._chunks_of(reader.finish(), done=reader.done):
             yield chunk
-
-    @contextmanager
-    def _watching_route(self) -> Iterator[None]:
-        try:
-            yield
-        except openai.APIStatusError as error:
-            self._doubts_route = error.status_code not in (400, 422) or "responses" in str(error).lower()
-            raise
 
     @property
     def _patience(self) -> float | None:

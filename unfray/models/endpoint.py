@@ -49,7 +49,7 @@ from unfray.models.schemas import with_array_items
 from unfray.models.tokens import Tally, TokenEstimator, tally
 from unfray.sync_bridge import offload
 
-__all__ = ["Endpoint", "ModelLike", "Models", "Request", "Schema", "omit_schema", "without_keys"]
+__all__ = ["Endpoint", "ModelLike", "Models", "Request", "Schema", "omit_schema", "without_keys", "without_models_keys"]
 
 OneModel: TypeAlias = BaseChatModel | Runnable[Any, Any] | str | None
 ModelLike: TypeAlias = OneModel | Sequence[OneModel]
@@ -79,7 +79,9 @@ class Endpoint:
         model: Any = given
         while isinstance(model, RunnableBindingBase):  # bind(), with_config() or with_retry(); the retries are ours
             self.options, model = {**model.kwargs, **self.options}, model.bound
-        self.model: Any = CompatibleChat.adopting(model)
+        switched = model.on_responses_api(self.options) if isinstance(model, CompatibleChat) else None
+        self.model: Any = switched or CompatibleChat.adopting(model)
+        self.switched_api = switched is not None  # so its user expects replies as chat completions give them
         self.name, self.address = name_of(model), address_of(model)
         self.profile, self._clients = profile_of(model), clients_of(model)
         metadata = getattr(model, "metadata", None) or {}
@@ -97,7 +99,7 @@ class Endpoint:
         self._original: Endpoint | None = None
         cannot_bind = getattr(type(model), "bind_tools", None) is BaseChatModel.bind_tools
         takes_no_tools = cannot_bind or (getattr(model, "profile", None) or {}).get("tool_calling") is False
-        self._assumed: list[Lesson] = [*self.profile.quirks, *([Quirk.NO_TOOLS] if takes_no_tools else [])]
+        self._assumed: tuple[Lesson, ...] = self.profile.quirks + ((Quirk.NO_TOOLS,) if takes_no_tools else ())
         for name in SAMPLING_FIELDS:
             if OmitField(name) in self._assumed and self.options.get(name, self._setting(name)) is not None:
                 log.warning("%s takes no %s, so that setting is left out.", self.name, name)
@@ -114,7 +116,7 @@ class Endpoint:
         if not lessons:
             return self
         twin = copy(self)
-        twin._assumed = [*self._assumed, *lessons]
+        twin._assumed = (*self._assumed, *lessons)
         return twin
 
     def learn(self, lesson: Lesson) -> None:
@@ -122,8 +124,8 @@ class Endpoint:
         (self._shared_lessons if holds_for_all_agents(lesson) else self._own_lessons).add(lesson)
 
     @property
-    def lessons(self) -> list[Lesson]:
-        return [*self._shared_lessons.current(), *self._own_lessons.current(), *self._assumed]
+    def lessons(self) -> tuple[Lesson, ...]:
+        return self._shared_lessons.current() + self._own_lessons.current() + self._assumed
 
     @property
     def window(self) -> int:
@@ -292,6 +294,14 @@ def without_keys(text: str, *known: str) -> str:
 
 
 _endpoints: WeakValueDictionary[int, Endpoint] = WeakValueDictionary()
+
+
+def without_models_keys(text: str) -> str:
+    """The text with nothing left of the key of any model in use."""
+    for reference in _endpoints.valuerefs():  # a copy, since another thread may add a model meanwhile
+        if endpoint := reference():
+            text = endpoint.scrub(text)
+    return text
 
 
 class Models:

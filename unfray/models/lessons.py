@@ -3,12 +3,12 @@
 import time
 from dataclasses import dataclass
 from enum import Enum
+from math import inf
 from typing import TypeAlias
 
 from unfray.forks import ForkSafeLock
 
 LIFETIME = 3600.0  # seconds
-RESPONSES_API = "/responses"  # trials leave this out as they would a field, which leads to chat completions
 
 
 class Quirk(Enum):
@@ -16,6 +16,7 @@ class Quirk(Enum):
 
     ONLY_STREAMS = "answers only as a stream"
     NO_STREAMS = "does not stream"
+    NO_RESPONSES_API = "is not served by the Responses API here, so chat completions are used"
     COMPLETION_TOKENS = "wants max_completion_tokens in place of max_tokens"
     NO_EFFORT = "takes tools only without reasoning"
     NEEDS_REASONING = "wants reasoning_content on each of its messages"
@@ -41,8 +42,6 @@ class OmitField:
     name: str
 
     def __str__(self) -> str:
-        if self.name == RESPONSES_API:
-            return "is not served by the Responses API here, so chat completions are used"
         return f"refuses the field {self.name}, which is left out"
 
 
@@ -104,12 +103,21 @@ class Lessons:
 
     def __init__(self) -> None:
         self._expiries: dict[Lesson, float] = {}
+        self._current: tuple[Lesson, ...] = ()
+        self._next_expiry = inf
         self._lock = ForkSafeLock()
 
     def add(self, lesson: Lesson) -> None:
-        with self._lock:  # the dict is replaced and never changed, so readers need no lock
-            kept = {known: self._expiries[known] for known in self.current()}
-            self._expiries = kept | {lesson: time.monotonic() + LIFETIME}
+        self._update({lesson: time.monotonic() + LIFETIME})
 
-    def current(self) -> list[Lesson]:
-        return [lesson for lesson, expiry in self._expiries.items() if expiry > time.monotonic()]
+    def current(self) -> tuple[Lesson, ...]:
+        if self._current and self._next_expiry <= time.monotonic():
+            self._update({})
+        return self._current
+
+    def _update(self, added: dict[Lesson, float]) -> None:
+        with self._lock:
+            now = time.monotonic()
+            self._expiries = {lesson: expiry for lesson, expiry in (self._expiries | added).items() if expiry > now}
+            self._next_expiry = min(self._expiries.values(), default=inf)
+            self._current = tuple(self._expiries)

@@ -8,11 +8,11 @@ from langchain_openai.chat_models.base import BaseChatOpenAI
 
 from unfray.messages.repair import wire_name
 from unfray.models.compatible import CompatibleChat
-from unfray.models.lessons import RESPONSES_API, Lesson, OmitField
+from unfray.models.lessons import Lesson, OmitField, Quirk
 from unfray.models.profiles import Profile
 from unfray.models.request import Request, Schema
 
-SAMPLING_FIELDS = ("temperature", "top_p", "top_k")
+SAMPLING_FIELDS = ("temperature", "top_p", "top_k", "presence_penalty", "frequency_penalty")
 
 Options = dict[str, Any]
 
@@ -20,7 +20,7 @@ Options = dict[str, Any]
 def with_lessons(model: Any, options: Options, lessons: Collection[Lesson]) -> tuple[Any, Options]:
     """The model and its options without the fields that its provider refuses."""
     if isinstance(model, CompatibleChat):  # it leaves out fields itself
-        if OmitField(RESPONSES_API) in lessons:
+        if Quirk.NO_RESPONSES_API in lessons:
             model = model.model_copy(update={"use_responses_api": False})
         return model, options | {"quirks": tuple(lessons)}
     refused = {lesson.name for lesson in lessons if isinstance(lesson, OmitField)}

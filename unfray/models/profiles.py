@@ -22,6 +22,7 @@ class Profile:
     reads_cache_marks: bool = False  # it understands `cache_control`
     needs_cache_marks: bool = False  # and caches nothing without it
     responses_api: bool = False  # chat completions offer it no tools, or none with reasoning
+    effort_needs_responses_api: bool = False  # they offer it no tools once `reasoning_effort` is set
     max_tokens_field: str | None = None  # if not `max_tokens`
     window_field: str | None = None  # the client's field that sets the server's window
     options_are_fields: bool = False  # the client reads sampling options from the model object, not from a call
@@ -32,6 +33,8 @@ class Profile:
 
 
 _FIXED_SAMPLING = (OmitField("temperature"), OmitField("top_p"), OmitField("top_k"))
+_FIXED_PENALTIES = (OmitField("presence_penalty"), OmitField("frequency_penalty"))
+_VERSION_POINT = re.compile(r"(?<=\d)[-_p](?=\dv?(?![\da-z]))")  # hosts write 2.5 as 2-5, 2_5 or 2p5
 
 # Every row that matches the start of a word in the name applies. A later row overrides an earlier one.
 _FAMILIES = {
@@ -42,28 +45,34 @@ _FAMILIES = {
         reads_cache_marks=True,
         needs_cache_marks=True,
     ),
-    r"claude-[a-z]{1,12}-(4[-.][7-9]|[5-9])\b": Profile(quirks=_FIXED_SAMPLING),
+    r"claude-([a-z]{1,12}-)?(4\.[7-9]|[5-9])\b": Profile(quirks=_FIXED_SAMPLING),
+    r"deepseek-r1": Profile(window=64_000),
     r"deepseek-(chat|reasoner|flash|v[3-9])": Profile(window=128_000),
     r"deepseek-(reasoner|flash|v[4-9])": Profile(quirks=(Quirk.NEEDS_REASONING,)),
     r"gemini-": Profile(window=1_000_000, quirks=(Quirk.TYPED_ITEMS,)),
-    r"glm-(4[.p][5-9]|[5-9])": Profile(window=128_000),
-    r"glm-(4[.p][6-9]|[5-9]([.p]\d)?)(?![\d.pv])": Profile(window=200_000),
-    r"gpt-(4o|4\.1|4-turbo|5)": Profile(window=128_000),
+    r"glm-(4\.[5-9]|[5-9]|4-(plus|air(?!x)|flash|long))": Profile(window=128_000),
+    r"glm-(4\.[6-9]|[5-9](\.\d)?)(?![\d.v])": Profile(window=200_000),
+    r"glm-4\.5v": Profile(window=64_000),
+    r"(chat)?gpt-(4o|4\.1|4-turbo|5)": Profile(window=128_000),
     r"gpt-[5-9](?!.{0,4}-chat)": Profile(window=272_000),
+    r"gpt-5\.[45]": Profile(effort_needs_responses_api=True),
     r"gpt-(5\.[6-9]|[6-9]|5.{0,4}-(pro|codex))": Profile(responses_api=True),
-    r"o[134](?!-mini|-preview)\b|o[34]-mini": Profile(window=200_000),
-    r"grok-[3-9]": Profile(window=131_072),
-    r"kimi-k": Profile(window=131_072, max_temperature=1),
+    r"(?<!-)(o[134](?!-mini|-preview)\b|o[34]-mini|codex-mini)": Profile(window=200_000),
+    r"(?<!-)(o[134](-mini)?-(pro|deep-research)|codex-mini)": Profile(responses_api=True),
+    r"grok-([3-9]|code)": Profile(window=131_072),
+    r"kimi-(k|latest|for-coding)": Profile(window=131_072),
     r"kimi-k2": Profile(quirks=(Quirk.NAMED_IDS,)),
-    r"kimi-k(2[.p][5-9]|[3-9]|2-thinking)": Profile(window=262_144, quirks=(Quirk.NEEDS_REASONING,)),
-    r"kimi-k(2[.p][5-9]|[3-9])": Profile(quirks=_FIXED_SAMPLING),
+    r"kimi-k(2\.[5-9]|[3-9]|2-thinking)": Profile(window=262_144, quirks=(Quirk.NEEDS_REASONING,)),
+    # Moonshot's own API limits sampling. Other hosts of the weights do not, and put the maker before the name.
+    r"^kimi-": Profile(max_temperature=1),
+    r"^kimi-k(2\.[5-9]|[3-9])": Profile(quirks=(*_FIXED_SAMPLING, *_FIXED_PENALTIES)),
     r"minimax-m[2-9]": Profile(window=196_608, quirks=(Quirk.INLINE_REASONING,)),
     r"(mis|mix|minis|magis|codes|devs|pix|vox)tral": Profile(
         max_temperature=1.5,
         quirks=(Quirk.SHORT_IDS, Quirk.NO_USER_AFTER_TOOL, Quirk.NO_REASONING_FIELDS),
     ),
-    r"mistral-(large|medium|small)-(latest|25(0[3-9]|1)|2[6-9])|(minis|devs|pix)tral-": Profile(window=128_000),
-    r"qwen[\d.]{0,4}-(plus|turbo|flash|long)|qwen[3-9][\d.]{0,3}-(max|coder-(plus|flash))": Profile(
+    r"mistral-(large|medium|small)-(latest|25(0[3-9]|1)|2[6-9]|3\.\d)|(minis|devs|pix)tral-": Profile(window=128_000),
+    r"qwen[\d.]{0,4}-(plus|turbo|flash|long)|qwen[3-9][\d.]{0,3}-(max|(coder|vl)-(plus|flash))": Profile(
         window=128_000,
         reads_cache_marks=True,
     ),
@@ -87,10 +96,6 @@ def profile_of(model: Any) -> Profile:
 
 def client_profile(client: str) -> Profile:
     return _CLIENTS.get(client, Profile())
-
-
-def family_profile(name: str) -> Profile:
-    return _profile(name.lower(), "", ("openai",))
 
 
 def window_of(model: Any) -> int:
@@ -121,7 +126,7 @@ def clients_of(model: Any) -> tuple[str, ...]:
 
 @lru_cache(maxsize=256)
 def _profile(name: str, host: str, clients: tuple[str, ...]) -> Profile:
-    rows = [row for pattern, row in _FAMILIES.items() if re.search(rf"\b(?:{pattern})", name)]
+    rows = _family_rows(name)
     rows += [row for ending, row in _SERVERS.items() if host.endswith(ending)]
     rows += map(client_profile, clients)
     profile = Profile()
@@ -130,3 +135,10 @@ def _profile(name: str, host: str, clients: tuple[str, ...]) -> Profile:
     if not {"anthropic", "openai"} & set(clients):  # other libraries have no place for the marks
         return replace(profile, reads_cache_marks=False, needs_cache_marks=False)
     return profile
+
+
+def _family_rows(name: str) -> list[Profile]:
+    if "distill" in name:  # it is named after the model that taught it
+        return []
+    name = _VERSION_POINT.sub(".", name)
+    return [row for pattern, row in _FAMILIES.items() if re.search(rf"\b(?:{pattern})", name)]

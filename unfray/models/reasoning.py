@@ -10,10 +10,11 @@ from unfray.messages.marks import REASONING_FIELDS, as_json, text_of
 from unfray.messages.media import media_kind
 from unfray.messages.repair import PREFIX_DIGEST, without_linked_items
 from unfray.models.caching import without_marks
+from unfray.models.responses import OUTPUT_ITEMS
 
 THINK_TAGS = "think_tags"  # in `additional_kwargs`: what stood before and after reasoning that came within the text
 
-_ECHOED_FIELDS = (*REASONING_FIELDS, "reasoning_details", "extra_content")
+_ECHOED_FIELDS = (*REASONING_FIELDS, "reasoning_details", "extra_content", OUTPUT_ITEMS)
 _REASONING_BLOCKS = ("thinking", "redacted_thinking", "reasoning", "reasoning_content")
 _HOSTS_OF_MANY = {"aws", "google_vertexai"}  # client libraries that speak several providers' formats
 

@@ -10,7 +10,7 @@ from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
 from langchain_core.outputs import LLMResult
 from langchain_core.runnables import RunnableConfig
 
-from unfray.models.endpoint import _endpoints, without_keys
+from unfray.models.endpoint import without_keys, without_models_keys
 
 _SECRET_NAME = re.compile(r"(?i)(authorization|key|token|secret|password)$")
 _SHORTEST_IN_ENVIRONMENT = 16  # a shorter value may be a plain word, such as the name of a cache's key
@@ -102,10 +102,7 @@ def _keys_sent(error: Any) -> Iterator[str]:
 def _redacted(value: Any, keys: Collection[str], depth: int = 0) -> Any:
     """The same object if it holds no key."""
     if isinstance(value, str):
-        text = without_keys(value, *keys)
-        for reference in _endpoints.valuerefs():  # a copy, since another thread may add a model meanwhile
-            if endpoint := reference():
-                text = endpoint.scrub(text)
+        text = without_models_keys(without_keys(value, *keys))
         return value if text == value else text
     if type(value) not in (dict, list, tuple) or depth > _DEEPEST:
         return value

@@ -20,12 +20,12 @@ _SMALLEST_REMEMBERED = 600  # no model's window is smaller, so such a limit has 
 class Findings:
     """What trials have found out about a request's sources, by their ids. The caller leaves those out."""
 
-    refused: set[str] = field(default_factory=set)
-    suspects: set[str] = field(default_factory=set)  # not yet tried one by one; left out of this step alone
+    refused: frozenset[str] = frozenset()
+    suspects: frozenset[str] = frozenset()  # not yet tried one by one; left out of this step alone
     question_refused: Fault | None = None  # MEDIA if for its attachments, else MODERATION
 
     @property
-    def left_out(self) -> set[str]:
+    def left_out(self) -> frozenset[str]:
         return self.refused | self.suspects
 
 

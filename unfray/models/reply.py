@@ -13,7 +13,7 @@ from unfray.messages.convert import raw_arguments, sort_calls
 from unfray.messages.marks import REASONING_FIELDS, as_json, calls_of, reasoning_of, stamped, text_of
 from unfray.messages.repair import PREFIX_DIGEST, is_usable_id
 from unfray.messages.thinking import Splitter, split
-from unfray.models import markup
+from unfray.models import markup, responses
 from unfray.models.call_chunks import Draft, add_piece
 from unfray.models.compatible import UNTERMINATED, new_call_id
 from unfray.models.endings import NO_ENDING, finish_reason, is_good
@@ -141,6 +141,8 @@ class ReplyBuilder:
                 marks["inline_reasoning"] = True
         calls = self._calls(drafts, marks["finish_reason"], extra)
         blocks = self._blocks() if text == whole.lstrip() else None
+        if blocks and self.endpoint.switched_api and responses.is_plain(blocks):
+            extra, blocks = extra | responses.fields_for(blocks), None
         content = blocks or text or extra.get("refusal", "")
         fields = {"content": content, "additional_kwargs": extra, "response_metadata": marks, **calls}
         message = AIMessage(**well_formed(fields), id=self.id, usage_metadata=self.usage or self.estimated_usage())
@@ -158,10 +160,11 @@ class ReplyBuilder:
 
     def _blocks(self) -> list[Any] | None:
         """The content as blocks, if it has any but text."""
+        return list(merge_content(*filter(None, self._contents))) if self._block_types() - {"text"} else None
+
+    def _block_types(self) -> set[Any]:
         lists = (content for content in self._contents if isinstance(content, list))
-        if not any(isinstance(block, dict) and block.get("type") != "text" for blocks in lists for block in blocks):
-            return None
-        return list(merge_content(*filter(None, self._contents)))
+        return {block.get("type") for blocks in lists for block in blocks if isinstance(block, dict)}
 
     def _add_extra(self, raw: AIMessage) -> None:
         extra = {name: value for name, value in raw.additional_kwargs.items() if value and name != "tool_calls"}
@@ -195,7 +198,7 @@ class ReplyBuilder:
     def _finish_reason(self) -> str | None:
         """A stream with none was cut, unless its server never gives one."""
         observed, reason = self.endpoint.observed, finish_reason(self._metadata)
-        if self._extra.get("refusal"):  # OpenAI refuses with an ordinary ending
+        if self._extra.get("refusal") or "refusal" in self._block_types():  # OpenAI refuses with an ordinary ending
             return "content_filter"
         if reason and reason != NO_ENDING and (self._streamed or observed.streams_give_reasons is None):
             observed.streams_give_reasons = True

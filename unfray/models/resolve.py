@@ -11,13 +11,11 @@ from pydantic import SecretStr, ValidationError
 
 from unfray.errors import ConfigError
 from unfray.models import embedded
-from unfray.models.compatible import RESPONSES_OPTIONS, TIMEOUT, CompatibleChat
+from unfray.models.compatible import TIMEOUT, CompatibleChat
 from unfray.models.connections import clients
-from unfray.models.profiles import client_profile, family_profile
+from unfray.models.profiles import client_profile
 from unfray.settings import Settings, settings
 
-# The Responses API lacks these.
-_CHAT_OPTIONS = {"seed", "n", "stop", "frequency_penalty", "presence_penalty", "logit_bias", "logprobs", "extra_body"}
 _PROVIDERS = {
     "anthropic": ("langchain_anthropic", "ChatAnthropic"),
     "azure_openai": ("langchain_openai", "AzureChatOpenAI"),
@@ -97,9 +95,7 @@ def _compatible(given: Settings, options: dict[str, Any]) -> CompatibleChat:
     name = str(given.model).removeprefix("openai:")
     if given.base_url:
         defaults |= {"base_url": _checked(given.base_url), "use_responses_api": False}
-    prefers_responses = family_profile(name).responses_api and not options.keys() & _CHAT_OPTIONS
-    if prefers_responses or options.keys() & RESPONSES_OPTIONS:
-        defaults["use_responses_api"] = True
+    defaults["either_api"] = not options.keys() & {"use_responses_api", "output_version"}
     if not options.get("openai_proxy"):
         defaults |= clients(defaults.get("base_url", "https://"))
     return CompatibleChat(model=name, api_key=SecretStr(key or "none"), **defaults | options)

@@ -95,11 +95,13 @@ class Trials:
         if lifted and (self._reachable or not await refused_with([])):
             self._suspect_options = lifted
         else:
-            streams = self.options.streams(self.remedies.endpoint)
-            self._suspect_options = [Quirk.NO_STREAMS if streams else Quirk.ONLY_STREAMS]
-            lifted = [*lifted, *self._suspect_options]
-            if await refused_with([]):
+            for way in self._other_ways():
+                self._suspect_options = [way]
+                if not await self._refused(self._probe, [*lifted, way]):
+                    break
+            else:
                 return False  # the server refuses everything
+            lifted = [*lifted, way]
         self._suspect_options, certain = await self._narrow(self._suspect_options, refused_with, lambda each: each)
         if certain:
             self.remedies.lessons += self._suspect_options
@@ -118,6 +120,13 @@ class Trials:
         lessons += [Quirk.NO_TOOLS] if request.tools else []
         lessons += [Quirk.NO_SYSTEM] if self._probe else []
         return [lesson for lesson in lessons if lesson not in endpoint.lessons]
+
+    def _other_ways(self) -> Iterator[Lesson]:
+        """The lessons that would send the same request in another way."""
+        endpoint = self.remedies.endpoint
+        if endpoint.switched_api and Quirk.NO_RESPONSES_API not in endpoint.lessons:
+            yield Quirk.NO_RESPONSES_API
+        yield Quirk.NO_STREAMS if self.options.streams(endpoint) else Quirk.ONLY_STREAMS
 
     async def _search_content(self) -> bool | None:
         sources, past = self._sources(), self._past()
