@@ -4,7 +4,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from unfray.graphs.agent import create_agent
-from unfray.runtime.graph import ThreadGraph, compile_graph
+from unfray.graphs.compiling import compile_graph
+from unfray.runtime.graph import ThreadGraph
 
 if TYPE_CHECKING:
     from unfray.graphs.roleplay import create_roleplay

@@ -14,11 +14,12 @@ from langgraph.types import Checkpointer
 from pydantic import BaseModel
 
 from unfray import nodes
+from unfray.graphs.compiling import compile_graph
 from unfray.graphs.schemas import agent_builder
 from unfray.memory import Memory
 from unfray.models.endpoint import ModelLike
 from unfray.nodes.spec import Prompt
-from unfray.runtime.graph import ThreadGraph, compile_graph
+from unfray.runtime.graph import ThreadGraph
 from unfray.tools.convert import ToolLike
 
 

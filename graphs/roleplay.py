@@ -12,12 +12,14 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.graph import END, START, StateGraph
 from langgraph.types import Checkpointer, Send
 
+from unfray.graphs.compiling import declared
+from unfray.kinds import ROLEPLAY
 from unfray.models.endpoint import ModelLike
 from unfray.nodes import tool_node
 from unfray.nodes.routes import sends
 from unfray.roleplay.spec import PlayInput, PlayOutput, PlaySpec, PlayState
 from unfray.roleplay.steps import Play
-from unfray.runtime.graph import ThreadGraph, compile_graph
+from unfray.runtime.graph import ThreadGraph
 from unfray.runtime.step import node
 
 UNTIL_ROUND = "__unfray_until_round"  # in `configurable`: end the run, not the play, once this many rounds are done
@@ -49,17 +51,9 @@ def play_graph(spec: PlaySpec, checkpointer: Checkpointer, context_schema: type 
 
     play = Play(spec)
     graph = StateGraph(PlayState, context_schema, input_schema=PlayInput, output_schema=PlayOutput)
-    for step in (
-        play.begin,
-        play.specifier,
-        play.planner,
-        play.user,
-        play.assistant,
-        play.critic,
-        play.referee,
-        play.deliver,
-    ):
-        graph.add_node(step.__name__, node(step))
+    graph.add_node("begin", node(play.begin))
+    for step in (play.specifier, play.planner, play.user, play.assistant, play.critic, play.referee, play.deliver):
+        graph.add_node(step.__name__, node(step, retry_after="begin"))
     graph.add_edge(START, "begin")
     graph.add_conditional_edges(
         "begin", onward, ["specifier", "planner", "user", "assistant", "critic", "referee", "deliver", END]
@@ -76,4 +70,4 @@ def play_graph(spec: PlaySpec, checkpointer: Checkpointer, context_schema: type 
     graph.add_edge("critic", "referee")
     graph.add_conditional_edges("referee", onward, ["user", "assistant", "deliver", END])
     graph.add_edge("deliver", END)
-    return compile_graph(graph, checkpointer, name="roleplay")
+    return declared(graph.compile(checkpointer, name="roleplay"), ROLEPLAY)

@@ -7,7 +7,8 @@ from langgraph.graph import StateGraph
 from typing_extensions import TypedDict, is_typeddict
 
 from unfray.errors import ConfigError
-from unfray.nodes.state import AgentOutput, AgentState, LastWins
+from unfray.nodes.state import AgentOutput, AgentState
+from unfray.runtime.channels import LastWins
 
 
 def agent_builder(state_schema: type | None, context_schema: type | None) -> StateGraph[Any, Any, Any, Any]:

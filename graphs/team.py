@@ -8,22 +8,26 @@ START -> begin -> observe --(all are idle)--> END
 from langgraph.graph import END, START, StateGraph
 from langgraph.types import Checkpointer
 
+from unfray.graphs.compiling import declared
+from unfray.kinds import TEAM
 from unfray.runs import StopReason
-from unfray.runtime.graph import ThreadGraph, compile_graph
+from unfray.runtime.graph import ThreadGraph
 from unfray.runtime.step import node
 from unfray.team.steps import Crew, TeamInput, TeamState
 
 
 def team_graph(crew: Crew, checkpointer: Checkpointer) -> ThreadGraph:
     graph = StateGraph(TeamState, input_schema=TeamInput)
-    for step in (crew.begin, crew.observe, crew.think, crew.act):
-        graph.add_node(step.__name__, node(step))
+    graph.add_node("begin", node(crew.begin))
+    graph.add_node("observe", node(crew.observe, retry_after="begin"))
+    graph.add_node("think", node(crew.think, retry_after="act"))
+    graph.add_node("act", node(crew.act, retry_after="think"))
     graph.add_edge(START, "begin")
     graph.add_conditional_edges("begin", lambda state: "think" if state["work"] else "observe", ["think", "observe"])
     graph.add_conditional_edges("observe", lambda state: END if state["stop_reason"] else "think", ["think", END])
     graph.add_conditional_edges("think", _after_thinking, ["act", "observe", END])
     graph.add_edge("act", "think")
-    return compile_graph(graph, checkpointer, name="team")
+    return declared(graph.compile(checkpointer, name="team"), TEAM)
 
 
 def _after_thinking(state: TeamState) -> str:

@@ -6,8 +6,10 @@ START -> begin -> outline -> review -> write <-> ledger -> finish -> END
 from langgraph.graph import END, START, StateGraph
 from langgraph.types import Checkpointer
 
+from unfray.graphs.compiling import declared
+from unfray.kinds import WRITER
 from unfray.models.endpoint import ModelLike, Models
-from unfray.runtime.graph import ThreadGraph, compile_graph
+from unfray.runtime.graph import ThreadGraph
 from unfray.runtime.step import node
 from unfray.writer.steps import Writer, WriterInput, WriterOutput, WriterState, next_step
 
@@ -23,8 +25,9 @@ def create_writer(
     """A compiled graph from a `topic`, or a chat message, to a `document`. See docs/writer.md for its input."""
     writer = Writer(Models(model), system_prompt, max_length)
     graph = StateGraph(WriterState, context_schema, input_schema=WriterInput, output_schema=WriterOutput)
-    for step in (writer.begin, writer.outline, writer.review, writer.write, writer.ledger, writer.finish):
-        graph.add_node(step.__name__, node(step))
+    graph.add_node("begin", node(writer.begin))
+    for step in (writer.outline, writer.review, writer.write, writer.ledger, writer.finish):
+        graph.add_node(step.__name__, node(step, retry_after="begin"))
     graph.add_edge(START, "begin")
     graph.add_conditional_edges("begin", next_step, ["outline", "review", "write", "ledger", "finish"])
     graph.add_conditional_edges("outline", next_step, ["review", "write", "ledger"])
@@ -32,4 +35,4 @@ def create_writer(
     for name in ("write", "ledger"):
         graph.add_conditional_edges(name, next_step, ["write", "ledger", "finish"])
     graph.add_edge("finish", END)
-    return compile_graph(graph, checkpointer, name="writer")
+    return declared(graph.compile(checkpointer, name="writer"), WRITER)

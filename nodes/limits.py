@@ -7,8 +7,9 @@ from typing import Any
 from langchain_core.messages import BaseMessage, ToolMessage
 
 from unfray.messages.marks import as_json, calls_of, text_of
-from unfray.nodes.spec import AgentSpec
+from unfray.nodes.state import TurnProgress
 from unfray.runs import StopReason, Usage
+from unfray.runtime.caps import Caps
 from unfray.text import Phrase
 
 _WARN_AT, _STOP_AT = 2, 4  # rounds in a row that brought nothing new
@@ -35,7 +36,7 @@ def last_round(messages: Sequence[BaseMessage]) -> list[tuple[dict[str, Any], To
     return []
 
 
-def advanced(turn: dict[str, Any], answered: list[tuple[dict[str, Any], ToolMessage]]) -> dict[str, Any]:
+def advanced(turn: TurnProgress, answered: list[tuple[dict[str, Any], ToolMessage]]) -> TurnProgress:
     """The turn's progress, one model call on."""
     seen = turn.get("seen", [])
     marks = [
@@ -46,13 +47,12 @@ def advanced(turn: dict[str, Any], answered: list[tuple[dict[str, Any], ToolMess
     return {"steps": turn.get("steps", 0) + 1, "seen": [*seen, *new][-32:], "stale": stale}
 
 
-def limit_reached(spec: AgentSpec, turn: dict[str, Any], usage: Usage) -> StopReason | None:
+def limit_reached(caps: Caps, turn: TurnProgress, usage: Usage) -> StopReason | None:
     if turn["stale"] >= _STOP_AT:
         return StopReason.LOOP
-    if spec.max_total_tokens and turn["steps"] > 1 and usage["total_tokens"] >= spec.max_total_tokens:
-        return StopReason.MAX_TOKENS
-    return StopReason.MAX_STEPS if turn["steps"] > spec.max_steps else None
+    rounds = turn["steps"] - 1
+    return (caps.reached(tokens=usage["total_tokens"]) or caps.reached(rounds=rounds)) if rounds else None
 
 
-def is_repeating(turn: dict[str, Any]) -> bool:
-    return bool(turn["stale"] >= _WARN_AT)
+def is_repeating(turn: TurnProgress) -> bool:
+    return turn["stale"] >= _WARN_AT

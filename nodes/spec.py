@@ -1,7 +1,7 @@
 """What one agent is made of. Its nodes share this."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -10,15 +10,17 @@ from pydantic import BaseModel
 
 from unfray.errors import ConfigError
 from unfray.memory import Memory
-from unfray.memory.memo import Memo
-from unfray.memory.withheld import Refusals
+from unfray.memory.step import MemoryStep
 from unfray.models.endpoint import ModelLike, Models
 from unfray.models.tokens import TokenEstimator
-from unfray.sync_bridge import run_sync
+from unfray.runs import StopReason
+from unfray.runtime.caps import Caps
+from unfray.runtime.checkpointers import transcript_in
+from unfray.sync_bridge import call_user_code, run_sync
 from unfray.tools.convert import ToolLike, as_tool, schema_of
 from unfray.tools.history import history_tools
 
-Prompt = str | SystemMessage | Callable[..., str | BaseMessage] | None
+Prompt = str | SystemMessage | Callable[..., str | BaseMessage | Awaitable[str | BaseMessage]] | None
 
 
 @dataclass
@@ -41,11 +43,11 @@ class AgentSpec:
 
     def __post_init__(self) -> None:
         self.models = Models(self.model, self.temperature)
-        self.summary_models = self.models if self.memory.model is None else Models(self.memory.model)
-        self.refusals: Memo[Refusals] = Memo()
+        self.memory_step = MemoryStep(self.memory, self.models)
+        self.caps = Caps(self.max_steps, self.max_total_tokens, StopReason.MAX_STEPS)
         given = [as_tool(tool) for tool in self.tools]
         names = Counter(tool.name for tool in given)
-        own = [tool for tool in map(as_tool, history_tools(self._page)) if tool.name not in names]
+        own = [tool for tool in map(as_tool, history_tools(transcript_in, self._page)) if tool.name not in names]
         self.toolbox = {tool.name: tool for tool in (*given, *own)}
         self.schemas = [schema_of(tool) for tool in given]
         self.own_schemas = {tool.name: schema_of(tool) for tool in own}
@@ -61,6 +63,9 @@ class AgentSpec:
         shape: Any = self.response_format
         if shape is not None and not (isinstance(shape, type) and issubclass(shape, BaseModel)):
             raise ConfigError("response_format must be a pydantic model class.")
+
+    async def is_for_review(self, text: str) -> bool:
+        return bool(self.review and await call_user_code(self.review, text))
 
     def _page(self) -> tuple[int, TokenEstimator]:
         endpoint = run_sync(self.models.endpoints())[0]

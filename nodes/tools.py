@@ -24,9 +24,9 @@ from unfray.models.redaction import redact
 from unfray.nodes.spec import AgentSpec
 from unfray.runs import Cancelled, run_of, total
 from unfray.runtime import attempts
-from unfray.runtime.decisions import decide
+from unfray.runtime.asking import decide
 from unfray.runtime.execution import TimedOut, execute
-from unfray.runtime.step import Node, node
+from unfray.runtime.step import Node, task_node
 from unfray.tools.arguments import checked
 from unfray.tools.convert import inputs_of
 from unfray.tools.injection import Injection, Source, injected_values
@@ -98,7 +98,7 @@ def tool_node(spec: AgentSpec) -> Node:
             output = error_result(_reported(error, tool))
         return _as_updates(output, call, preface, counter)
 
-    return node(tools)
+    return task_node(tools, "tools")
 
 
 def _injected(

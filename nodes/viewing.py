@@ -1,75 +1,67 @@
-"""From an agent's state to what its model is to see. The memory node and the model node agree through this."""
+"""The view that an agent's state gives. The memory node builds it, and the model node takes it over."""
 
 import inspect
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 
-from unfray.memory.archive import Archive
 from unfray.memory.view import View
-from unfray.memory.window import latest_question
-from unfray.memory.withheld import screened
+from unfray.memory.viewing import Preamble, build_view, question_of
 from unfray.messages.marks import text_of
 from unfray.models.caching import marks_in
 from unfray.models.structured import format_rule
 from unfray.nodes.spec import AgentSpec, Prompt
 from unfray.nodes.state import AgentState
-from unfray.sync_bridge import offload
+from unfray.runs import Run
+from unfray.runtime.step import Step
+from unfray.sync_bridge import call_user_code
 from unfray.text import language_rule
 from unfray.upstream import CONFIG_KEY_RUNTIME
 
 
-async def view_of(spec: AgentSpec, state: AgentState, config: RunnableConfig) -> View:
-    archive, fold = Archive.of(state, config), state.get("fold", {})
-    folded = count_through(state["messages"], fold.get("to"))
-    pinned, recalled = fold.get("pinned", []), state.get("recalled", [])
-    stays = await offload(archive.locate, pinned) if pinned else {}
-    messages = stays | dict(enumerate(state["messages"][folded:], archive.offset + folded))
-    quotable = await offload(archive.read, recalled) if recalled else {}
-    if withheld := fold.get("withheld"):
-        messages = {at: screened(message, withheld) for at, message in messages.items()}
-        quotable = {at: message for at, message in quotable.items() if screened(message, withheld) is message}
-    prompt = prompt_of(spec.system_prompt, state, config)
-    return View(
-        spec.memory,
-        _whole_prompt(spec, state, _text(prompt)),
-        messages,
-        tools=spec.schemas,
-        own_tools=spec.own_schemas,
-        folded=archive.offset + folded,
-        summary=state.get("summary", ""),
-        entities=state.get("entities", {}),
-        recalled=quotable,
-        prompt_marks=marks_in([prompt]) if isinstance(prompt, BaseMessage) else {},
-    )
+class _Built(NamedTuple):
+    spec: AgentSpec
+    state: dict[str, Any]
+    view: View
 
 
-def count_through(messages: Sequence[BaseMessage], message_id: str | None) -> int:
-    """How many messages there are up to and including this one, or 0 if it is not among them."""
-    return next((at + 1 for at, message in enumerate(messages) if message.id == message_id), 0) if message_id else 0
+_latest: WeakKeyDictionary[Run, _Built] = WeakKeyDictionary()
 
 
-def question_of(state: AgentState) -> str:
-    return "" if (at := latest_question(state["messages"])) is None else text_of(state["messages"][at])
+async def view_of(spec: AgentSpec, state: AgentState, step: Step) -> View:
+    """Without the recalled messages. It is built again only if a fold, or a node of the user's, changed the state."""
+    fields = {name: value for name, value in state.items() if name != "recalled" and value is not None}
+    if (built := _latest.pop(step.run, None)) and built.spec is spec and _is_unchanged(built.state, fields):
+        return built.view
+    view = await build_view(spec.memory, await _preamble(spec, state, step.config), state, step.transcript)
+    _latest[step.run] = _Built(spec, fields, view)
+    return view
 
 
-def prompt_of(prompt: Prompt, state: AgentState, config: RunnableConfig) -> str | BaseMessage:
-    return (_called(prompt, state, config) if callable(prompt) else prompt) or ""
+def prompt_of(prompt: Prompt, state: AgentState, config: RunnableConfig) -> Any:
+    """A text or a message; or what a function gives, which may have to be awaited."""
+    return _called(prompt, state, config) if callable(prompt) else prompt
 
 
-def _text(prompt: str | BaseMessage) -> str:
-    return text_of(prompt) if isinstance(prompt, BaseMessage) else prompt
-
-
-def _whole_prompt(spec: AgentSpec, state: AgentState, given: str) -> str:
+async def _preamble(spec: AgentSpec, state: AgentState, config: RunnableConfig) -> Preamble:
+    prompt: str | BaseMessage | None = await call_user_code(prompt_of, spec.system_prompt, state, config)
     parts = [
-        given,
+        text_of(prompt) if isinstance(prompt, BaseMessage) else prompt,
         spec.language and language_rule(spec.language),
         format_rule(spec.response_format, question_of(state)) if spec.response_format else "",
     ]
-    return "\n\n".join(filter(None, parts))
+    marks = marks_in([prompt]) if isinstance(prompt, BaseMessage) else {}
+    return Preamble("\n\n".join(filter(None, parts)), marks, spec.schemas, spec.own_schemas)
+
+
+def _is_unchanged(then: dict[str, Any], now: dict[str, Any]) -> bool:
+    """A user's own fields are compared by identity, since they may be arrays."""
+    ours = AgentState.__annotations__
+    return then.keys() == now.keys() and all(
+        value is now[name] or (name in ours and value == now[name]) for name, value in then.items()
+    )
 
 
 def _called(prompt: Any, state: AgentState, config: RunnableConfig) -> Any:

@@ -1,9 +1,11 @@
-"""Things kept at hand, within a bound."""
+"""A bounded cache that threads may share."""
 
-import math
 import sys
 from collections.abc import Hashable
+from operator import itemgetter
 from typing import Any, Generic, TypeVar
+
+import cachetools
 
 from unfray.forks import ForkSafeLock
 
@@ -11,40 +13,33 @@ T = TypeVar("T")
 
 
 class LRUCache(Generic[T]):
-    """Holds the last `size` things that were put on it. Threads may share it.
+    """Holds at most `size` values, and of those only `max_bytes`. The newest stays whatever it weighs."""
 
-    Older things also go while all together weigh more than `max_bytes`. The newest always stays.
-    """
-
-    def __init__(self, size: int, *, max_bytes: float = math.inf) -> None:
-        self._size, self._max_bytes, self._lock = size, max_bytes, ForkSafeLock()
-        self._things: dict[Hashable, tuple[T, int]] = {}
-        self._bytes = 0
+    def __init__(self, size: int, *, max_bytes: int | None = None) -> None:
+        self._limit = max_bytes or size
+        self._lightest = self._limit // size  # no value counts for less, which bounds their number
+        self._entries = cachetools.LRUCache[Hashable, tuple[T, int]](self._limit, getsizeof=itemgetter(1))
+        self._lock = ForkSafeLock()
 
     def __len__(self) -> int:
-        return len(self._things)
+        return len(self._entries)
 
     def get(self, key: Hashable) -> T | None:
-        return self._things.get(key, (None, 0))[0]
+        with self._lock:
+            return self._entries.get(key, (None, 0))[0]
 
     def take(self, key: Hashable) -> T | None:
-        """For a thing that the caller will change, and then put back."""
+        """For a value that the caller will change, and then put back."""
         with self._lock:
-            thing, weight = self._things.pop(key, (None, 0))
-            self._bytes -= weight
-            return thing
+            return self._entries.pop(key, (None, 0))[0]
 
-    def put(self, key: Hashable, thing: T, weight: int = 0) -> None:
+    def put(self, key: Hashable, value: T, weight: int = 0) -> None:
         with self._lock:
-            self.take(key)
-            self._things[key] = (thing, weight)
-            self._bytes += weight
-            while len(self._things) > (1 if self._bytes > self._max_bytes else self._size):
-                self.take(next(iter(self._things)))
+            self._entries[key] = value, min(max(weight, self._lightest), self._limit)
 
     def clear(self) -> None:
         with self._lock:
-            self._things, self._bytes = {}, 0
+            self._entries.clear()
 
 
 def footprint(value: Any) -> int:

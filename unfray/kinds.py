@@ -34,8 +34,12 @@ _WRITTEN_BY = {
 }
 
 
+def kind_named(name: str) -> GraphKind:
+    return _BY_NAME.get(name, UNDECLARED)
+
+
 def kind_of(metadata: Mapping[str, Any], channels: Container[str]) -> GraphKind:
     """The kind of graph that wrote a checkpoint with this metadata and these `channel_versions`."""
     if KIND in metadata:
-        return _BY_NAME.get(metadata[KIND], UNDECLARED)
+        return kind_named(metadata[KIND])
     return next((kind for kind, names in _WRITTEN_BY.items() if all(name in channels for name in names)), UNDECLARED)

@@ -3,10 +3,10 @@
 import secrets
 import threading
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from langchain_core.exceptions import ExpectedCancellation
 from langchain_core.runnables import RunnableConfig
@@ -60,12 +60,19 @@ class Cancelled(ExpectedCancellation):
     """Ends a step of a sync run whose caller has gone."""
 
 
-@dataclass
+class NodeUpdate(NamedTuple):
+    node: str
+    values: dict[str, Any]
+
+
+@dataclass(eq=False)
 class Run:
     cancelled: threading.Event = field(default_factory=threading.Event)
+    fields: Collection[str] = ()  # those of its graph's state
     paused: bool = False
     unwritten: dict[str, Any] = field(default_factory=dict)  # what a node that pauses would have the result show
-    salvage: tuple[str, dict[str, Any]] | None = None  # a node that failed, and the update that it leaves
+    salvage: NodeUpdate | None = None  # what a step that failed leaves to be saved
+    last_result: tuple[str | None, Any] = (None, None)  # the task that returned last, and its update
 
     def check(self) -> None:
         if self.cancelled.is_set():

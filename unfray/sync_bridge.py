@@ -5,11 +5,13 @@ each wait takes its blocking form, so the coroutine never suspends and needs no 
 """
 
 import asyncio
+import inspect
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
-from typing import Any, ParamSpec, TypeVar
+from contextvars import ContextVar, copy_context
+from typing import Any, ParamSpec, TypeVar, cast
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -81,6 +83,31 @@ async def stream_sync_or_async(
 async def offload(work: Callable[P, T], *args: P.args, **kw: P.kwargs) -> T:
     """Call a blocking function, off the event loop if there is one."""
     return await call_sync_or_async(lambda: work(*args, **kw), lambda: asyncio.to_thread(work, *args, **kw))
+
+
+async def call_user_code(work: Callable[..., T | Awaitable[T]], *args: Any) -> T:
+    """Call a function that is not ours. It may be a coroutine that really waits, even under a sync caller."""
+    with _mode(blocking=False):
+        result = work(*args)
+    if not inspect.isawaitable(result):
+        return result
+
+    async def finish() -> T:
+        return cast(T, await result)
+
+    return await call_sync_or_async(lambda: _run_in_new_loop(finish()), finish)
+
+
+def _run_in_new_loop(work: Coroutine[Any, Any, T]) -> T:
+    """In this thread, where Ctrl-C reaches it, unless a loop is running here, as in a notebook."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        with ThreadPoolExecutor(1) as other_thread:
+            return other_thread.submit(copy_context().run, asyncio.run, work).result()
+    return asyncio.run(work)
 
 
 async def sleep(seconds: float) -> None:

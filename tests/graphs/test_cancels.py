@@ -122,7 +122,7 @@ async def test_however_soon_after_a_node_returns_the_cancel_lands_its_answer_is_
     for turns_of_the_loop in range(12):
         returning = asyncio.Event()
 
-        async def answer(state, config, returning=returning):
+        async def answer(state, step, returning=returning):
             returning.set()
             return {"messages": [("assistant", "Yes")]}
 

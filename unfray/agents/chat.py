@@ -16,7 +16,7 @@ from langgraph.types import Command
 from unfray.errors import ConfigError, InputError, ModelError
 from unfray.graphs import create_agent
 from unfray.memory import Memory
-from unfray.memory.archive import Archive
+from unfray.memory.transcript import StateTranscript, StoredTranscript, Transcript
 from unfray.messages import metadata_of, to_messages
 from unfray.models.endpoint import ModelLike
 from unfray.nodes.model import CANDIDATES
@@ -128,9 +128,9 @@ class ChatAgent:
 
     def _has_answered(self, message_id: str, thread_id: str) -> bool:
         if isinstance(self.checkpointer, ThreadStore):
-            thread = Archive([], sys.maxsize, Branch(self.checkpointer, thread_id))
+            thread: Transcript = StoredTranscript([], sys.maxsize, Branch(self.checkpointer, thread_id))
         else:
-            thread = Archive(self.graph.get_state(config_for(thread_id)).values.get("messages", []))
+            thread = StateTranscript(self.graph.get_state(config_for(thread_id)).values.get("messages", []))
         with suppress(NoSuchThread):
             return any(thread.read([at + 1]) for at in thread.locate([message_id]))
         return False

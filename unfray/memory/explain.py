@@ -8,8 +8,8 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 
 from unfray.errors import InputError
-from unfray.memory.archive import Archive
-from unfray.messages.marks import full_text, speaker_of
+from unfray.memory.transcript import StateTranscript, StoredTranscript, Transcript, size_of
+from unfray.messages.marks import full_text, marks_of, speaker_of
 from unfray.store import ThreadStore
 from unfray.store.branch import Branch
 from unfray.text import one_line
@@ -65,19 +65,20 @@ def explain(
     source: ThreadStore | Mapping[str, Any], thread_id: str | None = None, *, at: int | None = None
 ) -> Explanation:
     """Explain the answer at a position, or the last one: of a thread in a store, or of a graph's state."""
+    transcript: Transcript
     if isinstance(source, ThreadStore):
         branch = Branch(source, str(thread_id))
-        position, answer = _answer(Archive([], source.info(str(thread_id)).messages, branch), at)
+        position, answer = _answer(StoredTranscript([], source.info(str(thread_id)).messages, branch), at)
         branch, position, summary = branch.when_said(position)
-        archive = Archive([], position, branch)
+        transcript = StoredTranscript([], position, branch)
     elif source.get("messages_offset"):
         raise InputError("Part of this thread has left the state. Use explain(store, thread_id).")
     else:
-        archive = Archive(source["messages"])
-        position, answer = _answer(archive, at)
-        summary = source.get("summary", "") if position == len(archive.messages) - 1 else ""
+        transcript = StateTranscript(source["messages"])
+        position, answer = _answer(transcript, at)
+        summary = source.get("summary", "") if position == len(transcript.messages) - 1 else ""
     answer = deepcopy(answer)
-    account, marks = answer.response_metadata["request"], answer.response_metadata
+    account, marks = marks_of(answer)["request"], marks_of(answer)
     usage = None if marks.get("usage_estimated") else getattr(answer, "usage_metadata", None)
     return Explanation(
         position=position,
@@ -88,8 +89,8 @@ def explain(
         reported=usage["input_tokens"] if usage else None,
         folded=account["folded"],
         recent=range(account["first"], position),
-        recalled=deepcopy(archive.read(account["recalled"])),
-        shortened=deepcopy(archive.read(account["shortened"])),
+        recalled=deepcopy(transcript.read(account["recalled"])),
+        shortened=deepcopy(transcript.read(account["shortened"])),
         summary=summary or "",
     )
 
@@ -98,9 +99,9 @@ def _listed(messages: Mapping[int, BaseMessage]) -> list[str]:
     return [f"{at:>6}  {speaker_of(m)}: {one_line(full_text(m), 70)}" for at, m in messages.items()]
 
 
-def _answer(archive: Archive, at: int | None) -> tuple[int, BaseMessage]:
-    for position in reversed(range(archive.offset + len(archive.messages))) if at is None else [at]:
-        if (message := archive.read([position]).get(position)) and "request" in message.response_metadata:
+def _answer(transcript: Transcript, at: int | None) -> tuple[int, BaseMessage]:
+    for position in reversed(range(size_of(transcript))) if at is None else [at]:
+        if (message := transcript.read([position]).get(position)) and "request" in marks_of(message):
             return position, message
     raise InputError(
         "There is no answer to explain." if at is None else f"Message {at} is not an answer that unfray made."

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from langchain_core.messages import BaseMessage
 
 from unfray.cache import LRUCache, footprint
-from unfray.memory.archive import Archive
+from unfray.memory.transcript import Transcript
 from unfray.messages.convert import type_of
 from unfray.messages.marks import as_seen, full_text, speaker_of, text_of, time_of
 from unfray.models.tokens import TokenEstimator
@@ -50,9 +50,9 @@ def query_for(question: str, earlier: Sequence[BaseMessage] = ()) -> dict[str, f
     return dict.fromkeys(context, weight) | own
 
 
-def ranked(archive: Archive, query: Mapping[str, float], before: int, meaning: Mapping[int, float]) -> list[int]:
+def ranked(transcript: Transcript, query: Mapping[str, float], before: int, meaning: Mapping[int, float]) -> list[int]:
     """Positions before a point, the most relevant first."""
-    scores = archive.search(query, before)
+    scores = transcript.search(query, before)
     best = max(scores.values(), default=0) or 1
     for at, likeness in meaning.items():
         scores[at] = scores.get(at, 0) + best * likeness
@@ -66,11 +66,13 @@ def ranked(archive: Archive, query: Mapping[str, float], before: int, meaning: M
     return sorted(kept, key=spread.__getitem__, reverse=True)
 
 
-def choose(archive: Archive, order: Sequence[int], question: str, tokens: int, estimator: TokenEstimator) -> list[int]:
+def choose(
+    transcript: Transcript, order: Sequence[int], question: str, tokens: int, estimator: TokenEstimator
+) -> list[int]:
     """The first of these positions, as many as a quotation of this size can hold."""
     chosen, room, times = [], tokens, Counter[str]()
     for start in range(0, len(order), 24):
-        for at, message in archive.read(order[start : start + 24]).items():
+        for at, message in transcript.read(order[start : start + 24]).items():
             times[text := full_text(message)] += 1
             if is_quotable(message) and (times[text] <= 2 or message.type == "human"):  # no stock reply fills it
                 chosen.append(at)

@@ -6,7 +6,7 @@ import numpy as np
 from langchain_core.embeddings import Embeddings
 
 from unfray.cache import LRUCache
-from unfray.memory.archive import Archive
+from unfray.memory.transcript import Transcript
 from unfray.messages.marks import as_seen
 from unfray.store.branch import Branch
 from unfray.store.ranking import searchable
@@ -22,18 +22,17 @@ class SemanticSearch:
     def __init__(self, embeddings: Embeddings) -> None:
         self._embeddings = embeddings
         self._name = str(getattr(embeddings, "model", None) or getattr(embeddings, "model_name", ""))
-        self._vectors: LRUCache[bytes] = LRUCache(
-            _REMEMBERED, max_bytes=64_000_000
-        )  # by text, for threads without a store
+        # By text, for threads without a store.
+        self._vectors: LRUCache[bytes] = LRUCache(_REMEMBERED, max_bytes=64_000_000)
 
-    async def scores(self, archive: Archive, question: str, before: int) -> dict[int, float]:
+    async def scores(self, transcript: Transcript, question: str, before: int) -> dict[int, float]:
         """From 0 to 1, for the messages nearest to the question. Without them, keywords still work."""
         embed = self._embeddings
         try:
             asked = np.array(
                 await call_sync_or_async(embed.embed_query, embed.aembed_query, question[:_LONGEST]), np.float32
             )
-            vectors = await self._vectors_of(archive, before, f"{type(embed).__name__}/{self._name}/{len(asked)}")
+            vectors = await self._vectors_of(transcript, before, f"{type(embed).__name__}/{self._name}/{len(asked)}")
         except Exception as error:
             log.warning("Embedding failed with %s, so this turn recalls by keywords alone.", type(error).__name__)
             return {}
@@ -43,34 +42,34 @@ class SemanticSearch:
         scaled = (likeness - usual) / (likeness.max() - usual + 1e-9)
         return {int(at): float(scaled[at]) for at in np.argsort(-scaled)[:_BEST] if scaled[at] > 0}
 
-    async def _vectors_of(self, archive: Archive, before: int, model: str) -> list[bytes]:
-        if archive.branch:
-            return await self._from_store(archive, archive.branch, before, model)
-        keys = [hash(searchable(message)) for message in archive.messages[:before]]
+    async def _vectors_of(self, transcript: Transcript, before: int, model: str) -> list[bytes]:
+        if transcript.branch:
+            return await self._from_store(transcript, transcript.branch, before, model)
+        keys = [hash(searchable(message)) for message in transcript.messages[:before]]
         found = [self._vectors.get(key) or b"" for key in keys]
         for batch in _missing(found):
-            for at, vector in (await self._embed(archive, batch)).items():
+            for at, vector in (await self._embed(transcript, batch)).items():
                 found[at] = vector
                 self._vectors.put(keys[at], vector, len(vector) + _OVERHEAD)
         return found
 
-    async def _from_store(self, archive: Archive, branch: Branch, before: int, model: str) -> list[bytes]:
+    async def _from_store(self, transcript: Transcript, branch: Branch, before: int, model: str) -> list[bytes]:
         """The store holds the cache too, so that it goes with a deleted thread."""
         thread, rows = await offload(branch.rows, before)
-        numbers, shelf = list(rows), branch.store._cache.vectors
-        cached_model, known = shelf.get(thread) or (model, {})
+        numbers, cache = list(rows), branch.store._cache.vectors
+        cached_model, known = cache.get(thread) or (model, {})
         known = dict(known) if cached_model == model else {}
         if lacking := [seq for seq in numbers if seq not in known]:
             known |= await offload(branch.vectors, model, lacking)
         for batch in _missing([known.get(seq, b"") for seq in numbers]):
-            made = {numbers[at]: vector for at, vector in (await self._embed(archive, batch)).items()}
+            made = {numbers[at]: vector for at, vector in (await self._embed(transcript, batch)).items()}
             await offload(branch.keep_vectors, model, made)
             known |= made
-        shelf.put(thread, (model, known), sum(map(len, known.values())) + len(known) * _OVERHEAD)
+        cache.put(thread, (model, known), sum(map(len, known.values())) + len(known) * _OVERHEAD)
         return [known[seq] for seq in numbers]
 
-    async def _embed(self, archive: Archive, positions: list[int]) -> dict[int, bytes]:
-        batch = await offload(archive.read, positions)
+    async def _embed(self, transcript: Transcript, positions: list[int]) -> dict[int, bytes]:
+        batch = await offload(transcript.read, positions)
         texts = [searchable(as_seen(message)).strip()[:_LONGEST] or "." for message in batch.values()]
         made = await call_sync_or_async(self._embeddings.embed_documents, self._embeddings.aembed_documents, texts)
         return {

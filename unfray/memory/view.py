@@ -16,16 +16,15 @@ from unfray.memory.options import Memory, Shares
 from unfray.memory.pieces import lines
 from unfray.memory.shorten import level, shortened, within
 from unfray.memory.summary import SUMMARY, SUMMARY_ID
+from unfray.memory.transcript import Placed
 from unfray.memory.window import fitting, latest_question, weights
 from unfray.memory.withheld import withhold
 from unfray.messages.convert import type_of, unchecked
-from unfray.messages.marks import as_seen, text_of
+from unfray.messages.marks import RequestAccount, as_seen, text_of
 from unfray.models.caching import CacheHints, marks_in
 from unfray.models.endpoint import Endpoint, Request, Schema
 from unfray.models.request import fixed
 from unfray.models.tokens import TokenEstimator
-
-Placed = dict[int, BaseMessage]  # messages by their position in the transcript
 
 _ROOM_FOR_OWN_TOOLS = 500
 
@@ -175,8 +174,7 @@ class View:
         first = next((at for at in places[cut:] if at >= self.folded), self.folded) if cut else self.folded
         return _Recent(shown, [at for at in shown if shown[at] is not talk[at]], first, tokens, cap)
 
-    def _account(self, parts: dict[str, int], first: int, recalled: list[int], cut: list[int]) -> dict[str, Any]:
-        """What `explain` tells of a request."""
+    def _account(self, parts: dict[str, int], first: int, recalled: list[int], cut: list[int]) -> RequestAccount:
         return {"parts": parts, "folded": self.folded, "first": first, "recalled": recalled, "shortened": cut}
 
     def _as_one_text(self, endpoint: Endpoint, budget: int) -> Request:

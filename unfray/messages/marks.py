@@ -1,8 +1,9 @@
 """What rides on a message beside its content: its time, metadata, reasoning and our own marks."""
 
 import json
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from typing import Any, NotRequired, TypedDict, TypeVar, Unpack, cast
 
 from langchain_core.messages import AIMessage, BaseMessage
 
@@ -15,8 +16,69 @@ REASONING_FIELDS = ("reasoning_content", "reasoning")
 _ENCODER = json.JSONEncoder(ensure_ascii=False, default=str)
 
 
-def marked(message: M, **marks: Any) -> M:
-    """A copy with more `response_metadata`, which no provider is sent."""
+class RequestAccount(TypedDict):
+    """What `explain` tells of the request that a reply answered. Messages are given by their positions."""
+
+    parts: dict[str, int]  # the tokens of each
+    folded: int
+    first: int  # of the recent messages
+    recalled: list[int]
+    shortened: list[int]
+    budget: NotRequired[int]
+    estimate: NotRequired[int]
+    tally: NotRequired[Sequence[int]]
+
+
+class Marks(TypedDict, total=False):
+    """Our notes on a message. They ride in its `response_metadata`, which no provider is sent, and are stored."""
+
+    timestamp: str
+    withheld: str  # the `Fault` for which requests leave it out
+    reviewed: str  # a person's verdict
+    usage: Mapping[str, Any]  # of the model calls that a tool made
+
+    # On a model's reply
+    model_name: str
+    finish_reason: str | None
+    latency: float
+    request: RequestAccount
+    prefix_digest: str  # of the request that its reasoning is bound to
+    inline_reasoning: bool  # its reasoning came in the text, and is not for sending back
+    usage_estimated: bool
+    interrupted: bool  # it is what was shown before the run stopped
+    limit: str  # the `StopReason` that made it the turn's last
+    alternatives: list[str]  # the other candidates
+
+    # In a play
+    side: str  # user, assistant, or task for the opening
+    person: bool  # a person spoke it
+    referee: bool  # it is a correction
+    fault: str
+    passed_over: list[str]  # the candidates that the critic did not choose
+
+    # In a team
+    role: str  # who made or noted it
+    cause: str  # the action that made it
+    to: str  # the only role that is to hear it
+    private: bool
+
+    # In a book
+    read: bool  # the writer has taken up this message of the author's
+    section: str
+    asked: int  # the length that was asked for
+    calls: int
+    repeats: Any
+    edited: bool  # the author wrote it
+    note: str  # the author's, on how to write it
+    notes: dict[str, Any]  # its entry in the ledger
+
+
+def marks_of(message: BaseMessage) -> Marks:
+    return cast(Marks, message.response_metadata)
+
+
+def marked(message: M, **marks: Unpack[Marks]) -> M:
+    """A copy with more marks."""
     return message.model_copy(update={"response_metadata": message.response_metadata | marks})
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 
-from unfray.messages.marks import as_json
+from unfray.messages.marks import RequestAccount, as_json
 from unfray.messages.media import media_kind
 from unfray.models.tokens import Tally
 
@@ -28,7 +28,7 @@ class Request:
     bound_tools: Sequence[Any] = ()  # those that the model came with, in its provider's format
     digest: str | None = None  # of all that is sent, if the reply's reasoning will be bound to that
     question_id: str | None = None  # of the source that is to be answered, and so is never left out
-    account: dict[str, Any] | None = None
+    account: RequestAccount | None = None
 
 
 def fixed(messages: Iterable[BaseMessage]) -> list[BaseMessage]:

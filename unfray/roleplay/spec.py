@@ -12,9 +12,10 @@ from unfray.errors import ConfigError
 from unfray.memory import Memory
 from unfray.models.endpoint import ModelLike, Models
 from unfray.nodes.spec import AgentSpec
-from unfray.nodes.state import StopField, Update
 from unfray.roleplay.script import Script, Side
-from unfray.runs import StopReason, Usage, total
+from unfray.runs import Usage
+from unfray.runtime.caps import Caps
+from unfray.runtime.channels import RunOutput
 from unfray.text import language_rule
 from unfray.tools.convert import ToolLike, as_tool
 
@@ -26,13 +27,11 @@ class PlayInput(TypedDict, total=False):
     user_role_name: str
 
 
-class PlayOutput(PlayInput, total=False):
+class PlayOutput(PlayInput, RunOutput, total=False):
     specified_task: str
     plan: list[str]
     rounds: int
-    stop_reason: Annotated[StopReason | None, StopField]
     deliverable: str | None
-    usage: Usage  # of this run
     usage_by_side: dict[str, Usage]  # of the whole play
 
 
@@ -90,6 +89,7 @@ class PlaySpec:
         self.sides: dict[Side, AgentSpec] = {"assistant": self._side("assistant"), "user": self._side("user")}
         if unknown := set(self.approve).difference(*(side.toolbox for side in self.sides.values())):
             raise ConfigError(f"Approval is asked for {min(unknown)}, but neither side has such a tool.")
+        self.caps = Caps(self.max_rounds, self.max_total_tokens)
         self.helpers = Models(self.model or self.assistant_model)
         critic = None if isinstance(self.critic, bool) or self.critic == "human" else self.critic
         self.critics = Models(critic) if critic else self.helpers
@@ -115,8 +115,3 @@ class PlaySpec:
             tool_timeout=self.tool_timeout,
             max_steps=self.max_steps,
         )
-
-
-def spent(state: PlayState, who: str, usage: Usage) -> Update:
-    by_side = state.get("usage_by_side", {})
-    return {"usage": total(state.get("usage"), usage), "usage_by_side": by_side | {who: total(by_side.get(who), usage)}}

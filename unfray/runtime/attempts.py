@@ -3,13 +3,16 @@
 import uuid
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import Any
 
+from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
-from langgraph.checkpoint.base import BaseCheckpointSaver, PendingWrite
+from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple, PendingWrite
 
+from unfray.messages.marks import calls_of, stamped
 from unfray.store.saver import config_of
 from unfray.sync_bridge import call_sync_or_async
-from unfray.upstream import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_RESUMING, INTERRUPT
+from unfray.upstream import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_RESUMING, INTERRUPT, TASKS
 
 BEGUN, PAUSED = "__tool_begun__", "__tool_paused__"
 
@@ -44,6 +47,25 @@ def begun(writes: Iterable[PendingWrite]) -> set[str]:
     """The calls whose tool began, and did not then pause by an interrupt of its own."""
     events = Counter((event, call_id) for _, event, call_id in writes if event in (BEGUN, PAUSED))
     return {call_id for _, call_id in events if events[BEGUN, call_id] > events[PAUSED, call_id]}
+
+
+def closing_results(cut_off: CheckpointTuple, messages: Sequence[Any]) -> list[BaseMessage]:
+    """A result for each call of the last round that has none."""
+    tasks = cut_off.checkpoint["channel_values"].get(TASKS, ())
+    waiting = {task.arg.get("id") for task in tasks if isinstance(task.arg, dict)}
+    not_run = waiting - begun(cut_off.pending_writes or ())
+
+    def result(call: dict[str, Any]) -> BaseMessage:
+        text = NOT_RUN if call["id"] in not_run else UNKNOWN
+        return stamped(ToolMessage(text, tool_call_id=call["id"] or "", name=call["name"], status="error"))
+
+    answered = set()
+    for message in reversed(messages):
+        if isinstance(message, ToolMessage):
+            answered.add(message.tool_call_id)
+        elif getattr(message, "type", None) == "ai":
+            return [result(call) for call in calls_of(message) if call["id"] not in answered]
+    return []
 
 
 def _step(config: RunnableConfig) -> tuple[BaseCheckpointSaver[int], RunnableConfig] | None:

@@ -2,13 +2,13 @@
 
 import uuid
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from langchain_core.messages import BaseMessage, RemoveMessage
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 
 from unfray.errors import InputError
-from unfray.memory.archive import Archive
+from unfray.memory.transcript import Transcript
 from unfray.messages.convert import to_dict, to_messages
 from unfray.messages.marks import calls_of, stamped
 
@@ -19,21 +19,24 @@ def as_state(given: Any) -> Any:
     return {"messages": given} if is_role_dict or isinstance(given, str | list | tuple | BaseMessage) else given
 
 
-def admit(given: Any, thread: Archive) -> tuple[list[BaseMessage], str | None]:
-    """The messages to hand to LangGraph, and the checkpoint to go on from if the folded part was amended."""
+class Intake(NamedTuple):
+    messages: list[BaseMessage]  # for LangGraph
+    folded: list[BaseMessage]  # changes to messages that have left the state, which LangGraph cannot make
+
+
+def admit(given: Any, transcript: Transcript) -> Intake:
     messages = to_messages(given)
-    if any(message.id == REMOVE_ALL_MESSAGES for message in messages):
-        return list(map(entered, messages)), thread.branch.forget_folded() if thread.branch and thread.offset else None
-    held = {message.id: (at, message) for at, message in thread.locate([m.id for m in messages if m.id]).items()}
-    new: list[BaseMessage] = []
-    amends: list[BaseMessage] = []
+    if clearing := [message for message in messages if message.id == REMOVE_ALL_MESSAGES]:
+        return Intake(list(map(entered, messages)), clearing if transcript.offset else [])
+    held = {message.id: (at, message) for at, message in transcript.locate([m.id for m in messages if m.id]).items()}
+    intake = Intake([], [])
     for message in messages:
-        at, old = held.get(message.id, (thread.offset, None))
+        at, old = held.get(message.id, (transcript.offset, None))
         if isinstance(message, RemoveMessage) and old is None:
             raise InputError(f"The thread has no message {message.id!r} to remove.")
         if old is None or not _adds_nothing(message, old):
-            (amends if at < thread.offset else new).append(entered(message))
-    return new, thread.branch.amend(amends) if amends and thread.branch else None
+            (intake.folded if at < transcript.offset else intake.messages).append(entered(message))
+    return intake
 
 
 def entered(message: BaseMessage) -> BaseMessage:

@@ -8,14 +8,7 @@ from contextlib import aclosing, closing
 from contextvars import copy_context
 from typing import Any
 
-from langgraph.graph.state import CompiledStateGraph
-from langgraph.types import StateUpdate
-
-from unfray.runs import config_for
-from unfray.runtime.step import LastStep
-from unfray.runtime.turn import Turn
-from unfray.sync_bridge import call_sync_or_async, watched
-from unfray.upstream import CONFIG_KEY_CHECKPOINTER
+from unfray.sync_bridge import watched
 
 _END = object()
 
@@ -63,14 +56,3 @@ async def cancellable(chunks: AsyncGenerator[Any, None], on_stop: Callable[[], N
             if chunk is _END:
                 return
             yield chunk
-
-
-async def save_last_step(turn: Turn, last: LastStep) -> None:
-    """LangGraph drops a node's update if the stop comes just after the node returned. It may be a whole answer."""
-    if not isinstance(last.update, dict):
-        return
-    thread = config_for(turn.thread_id, **{CONFIG_KEY_CHECKPOINTER: turn.saver})
-    state = await call_sync_or_async(turn.graph.get_state, turn.graph.aget_state, thread)
-    if state.next and [task.id for task in state.tasks] == [last.task_id]:
-        unlocked, steps = CompiledStateGraph, [[StateUpdate(last.update, state.next[0])]]
-        await call_sync_or_async(unlocked.bulk_update_state, unlocked.abulk_update_state, turn.graph, thread, steps)

@@ -1,14 +1,12 @@
 """The steps of roles at work: one role at a time observes, then thinks and acts until it rests."""
 
 import inspect
-import sys
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 from langchain_core.messages import AIMessage, AnyMessage, BaseMessage
-from langchain_core.runnables import RunnableConfig
 from langgraph.graph import add_messages
 from pydantic import BaseModel
 from typing_extensions import TypedDict
@@ -17,23 +15,18 @@ from unfray.actions import Actor
 from unfray.actions.scene import Scene
 from unfray.errors import ConfigError, ModelError
 from unfray.messages.marks import as_json, marked, stamped
-from unfray.models.call import Caller
-from unfray.nodes.state import StopField, Update
-from unfray.nodes.stopped import saved_if_stopped
-from unfray.runs import StopReason, Usage, run_of, total
+from unfray.runs import StopReason
+from unfray.runtime.caps import Caps
+from unfray.runtime.channels import RunOutput, Update
 from unfray.runtime.execution import execute
-from unfray.upstream import CONFIG_KEY_SCRATCHPAD
-
-_LEADS_TO = {"observe": "begin", "think": "act", "act": "think"}  # for each step, a node whose edges lead to it
+from unfray.runtime.step import Step
 
 
 class TeamInput(TypedDict, total=False):
     messages: Annotated[list[AnyMessage], add_messages]
 
 
-class TeamState(TeamInput, total=False):
-    stop_reason: Annotated[StopReason | None, StopField]
-    usage: Usage
+class TeamState(TeamInput, RunOutput, total=False):
     rounds: int  # how often a role was woken in this run
     seen: dict[str, int]  # for each role, how many messages it has observed
     memories: dict[str, list[str]]  # for each role, the ids of the messages that it has taken in
@@ -61,50 +54,51 @@ class Crew:
     max_total_tokens: int | None
 
     def __post_init__(self) -> None:
+        self._caps = Caps(self.max_rounds, self.max_total_tokens)
         self._named = {role.name: role for role in self.roles}
         if not self.roles or len(self._named) < len(self.roles):
             raise ConfigError("A team needs at least one role, and a different name for each.")
         if self.max_rounds < 1 or (self.max_total_tokens is not None and self.max_total_tokens < 1):
             raise ConfigError("max_rounds and max_total_tokens must be at least 1.")
 
-    async def begin(self, state: TeamState, config: RunnableConfig) -> Update:
+    async def begin(self, state: TeamState, step: Step) -> Update:
         """Work that a cap cut short goes on. A new message drops work that failed."""
         work = state.get("work") if state.get("stop_reason") == StopReason.MAX_TOKENS else None
-        return {"usage": total(), "rounds": 0, "work": work, "capped": False, "stop_reason": None}
+        step.restart_usage()
+        return {"rounds": 0, "work": work, "capped": False}
 
-    async def observe(self, state: TeamState, config: RunnableConfig) -> Update:
+    async def observe(self, state: TeamState, step: Step) -> Update:
         """Wake the next role in turn that takes in a new message."""
         messages, seen, names = state["messages"], dict(state.get("seen", {})), list(self._named)
         start = names.index(state["last"]) + 1 if state.get("last") in names else 0
-        caller = Caller(config, state["usage"])
         for role in (*self.roles[start:], *self.roles[:start]):
             news = [m for m in messages[seen.get(role.name, 0) :] if _is_news(m, role)]
-            scene = Scene(caller, role._models, role, memory_of(role.name, state))
-            taken = list(await _call(scene, state, role.observe, news) or ()) if news else []
-            if taken and (reason := self._cap(state)):
-                return {"seen": seen, "usage": caller.usage, "stop_reason": reason.value}
+            scene = Scene(step.caller, role._models, role, memory_of(role.name, state))
+            taken = list(await _call(scene, step, role.observe, news) or ()) if news else []
+            if taken and (reason := self._caps.reached(rounds=state["rounds"], tokens=step.usage["total_tokens"])):
+                return {"seen": seen, "stop_reason": reason.value}
             seen[role.name] = len(messages)
             if taken:
-                return _woken(role, scene, taken, state) | {"seen": seen, "usage": caller.usage, "stop_reason": None}
+                return _woken(role, scene, taken, state) | {"seen": seen}
         reason = StopReason.MAX_STEPS if state["capped"] else StopReason.DONE
-        return {"seen": seen, "usage": caller.usage, "stop_reason": reason.value}
+        return {"seen": seen, "stop_reason": reason.value}
 
-    async def think(self, state: TeamState, config: RunnableConfig) -> Update:
-        role, work, scene = self._at_work(state, config)
-        if self._is_spent(state):
+    async def think(self, state: TeamState, step: Step) -> Update:
+        role, work, scene = self._at_work(state, step)
+        if self._caps.reached(tokens=step.usage["total_tokens"]):
             return {"stop_reason": StopReason.MAX_TOKENS.value}
         if work["steps"] >= (role.max_steps or (10 if role.mode == "react" else 1000)):
             capped = state["capped"] or role.mode == "react" or bool(scene.queue)
-            return {"work": None, "capped": capped, "stop_reason": None}
-        action = await _call(scene, state, role.think)
+            return {"work": None, "capped": capped}
+        action = await _call(scene, step, role.think)
         onward = action and work | {"next": role._packed(action), "queue": scene.queue}
         notes = _notes(role, scene.memory, state)
-        return {"work": onward, "messages": notes, "usage": scene.caller.usage, "stop_reason": None}
+        return {"work": onward, "messages": notes}
 
-    async def act(self, state: TeamState, config: RunnableConfig) -> Update:
-        role, work, scene = self._at_work(state, config)
+    async def act(self, state: TeamState, step: Step) -> Update:
+        role, work, scene = self._at_work(state, step)
         action = role._unpacked(work["next"])
-        output = await _call(scene, state, role.act, action)
+        output = await _call(scene, step, role.act, action)
         said = _notes(role, scene.memory, state)
         if output is not None:
             message = output if isinstance(output, BaseMessage) else AIMessage(_as_text(output))
@@ -112,43 +106,27 @@ class Crew:
             message = marked(stamped(message), role=role.name, cause=action.name, private=False)
             said.append(message.model_copy(update={"id": str(uuid.uuid4()), "name": role.name}))
         onward = work | {"queue": scene.queue, "steps": work["steps"] + 1}
-        return {"work": onward, "messages": said, "usage": scene.caller.usage, "stop_reason": None}
+        return {"work": onward, "messages": said}
 
-    def _at_work(self, state: TeamState, config: RunnableConfig) -> tuple[Actor, dict[str, Any], Scene]:
+    def _at_work(self, state: TeamState, step: Step) -> tuple[Actor, dict[str, Any], Scene]:
         work = state["work"] or {}
         if not (role := self._named.get(work["role"])):
             raise ConfigError(f"The thread was left in the hands of {work['role']}, who is not in this team.")
-        caller = Caller(config, state["usage"])
-        return role, work, Scene(caller, role._models, role, memory_of(role.name, state), list(work["queue"]))
-
-    def _cap(self, state: TeamState) -> StopReason | None:
-        if state["rounds"] >= self.max_rounds:
-            return StopReason.MAX_ROUNDS
-        return StopReason.MAX_TOKENS if self._is_spent(state) else None
-
-    def _is_spent(self, state: TeamState) -> bool:
-        return bool(self.max_total_tokens and state["usage"]["total_tokens"] >= self.max_total_tokens)
+        return role, work, Scene(step.caller, role._models, role, memory_of(role.name, state), list(work["queue"]))
 
 
-async def _call(scene: Scene, state: TeamState, step: Callable[..., Any], *args: Any) -> Any:
+async def _call(scene: Scene, step: Step, work: Callable[..., Any], *args: Any) -> Any:
     """A user's code, which may block or be a coroutine, in a run of either kind."""
-    config = scene.caller.config
-    run, after = run_of(config), _LEADS_TO[config["metadata"]["langgraph_node"]]
-    with scene.entered(), saved_if_stopped(config, lambda: _used(scene.caller, state), after=after):
-        result = await execute(lambda: step(*args), None, None, run)
-        while inspect.isawaitable(pending := result):
-            result = await execute(None, lambda: pending, None, run)
+    try:
+        with scene.entered():
+            result = await execute(lambda: work(*args), None, None, step.run)
+            while inspect.isawaitable(pending := result):
+                result = await execute(None, lambda: pending, None, step.run)
+    except BaseException as error:
+        if step.caller.unfinished and not isinstance(error, ModelError):  # the code is left running, in mid-call
+            step.add_usage(step.caller.unfinished.estimated_usage())
+        raise
     return result
-
-
-def _used(caller: Caller, state: TeamState) -> Update:
-    """What a stopped step has used. Saving it would drop a person's answers to the step, so then it is not saved."""
-    if caller.config["configurable"][CONFIG_KEY_SCRATCHPAD].resume:
-        return {}
-    # The user's code is left running, so a call that is under way has not been counted.
-    under_way = None if isinstance(sys.exception(), ModelError) else caller.unfinished
-    usage = total(caller.usage, under_way.estimated_usage() if under_way else None)
-    return {"usage": usage} if usage != state["usage"] else {}
 
 
 def _woken(role: Actor, scene: Scene, taken: list[BaseMessage], state: TeamState) -> Update:

@@ -5,22 +5,19 @@ from dataclasses import asdict, dataclass
 from typing import Annotated, Any
 
 from langchain_core.messages import AIMessage, AnyMessage, BaseMessage
-from langchain_core.runnables import RunnableConfig
 from langgraph.channels import EphemeralValue
 from langgraph.graph import add_messages
-from langgraph.types import interrupt
 from typing_extensions import TypedDict
 
 from unfray.actions import Action, Actor
 from unfray.actions.scene import Scene
-from unfray.errors import Fault, InputError, ModelError
+from unfray.errors import Fault, ModelError
 from unfray.messages.marks import marked, stamped, text_of
-from unfray.models.call import Caller
 from unfray.models.endpoint import Models
-from unfray.nodes.state import StopField, Update
-from unfray.nodes.stopped import saved_if_stopped
-from unfray.runs import StopReason, Usage, total
-from unfray.runtime.step import undone_if_refused
+from unfray.runs import StopReason
+from unfray.runtime.asking import ask
+from unfray.runtime.channels import RunOutput, Update
+from unfray.runtime.step import Step
 from unfray.text import Phrase, language_rule
 from unfray.writer import Outline, UpdateLedger, WriteOutline, WriteSection
 from unfray.writer.book import Book, Genre, Slot
@@ -48,13 +45,11 @@ class WriterInput(TypedDict, total=False):
     edits: Annotated[dict[str, str], EphemeralValue]
 
 
-class WriterOutput(TypedDict, total=False):
+class WriterOutput(RunOutput, total=False):
     messages: Annotated[list[AnyMessage], add_messages]
     outline: Any
     document: str
     report: list[dict[str, Any]]
-    stop_reason: Annotated[StopReason | None, StopField]
-    usage: Usage
 
 
 class WriterState(WriterInput, WriterOutput, total=False):
@@ -90,16 +85,17 @@ class Writer:
     system_prompt: str | None = None
     max_length: int | None = None
 
-    async def begin(self, state: WriterState, config: RunnableConfig) -> Update:
-        new = [m for m in state.get("messages", []) if m.type == "human" and not m.response_metadata.get("read")]
+    async def begin(self, state: WriterState, step: Step) -> Update:
+        new = step.new_input(read_mark="read")
+        step.restart_usage()
         before: Update = dict.fromkeys(("kind", "length", "chapters", "language"))
         before["outline"] = state.get("order", {}).get("outline")
-        with undone_if_refused(config, "finish", new, before):
+        with step.undone_if_refused(new, before, last_node="finish"):
             return self._take_order(state, new)
 
     def _take_order(self, state: WriterState, new: Sequence[BaseMessage]) -> Update:
         said, notes = "\n\n".join(map(text_of, new)), state.get("notes", {})
-        update: Update = {"messages": [marked(m, read=True) for m in new], "usage": total(), "stop_reason": None}
+        update: Update = {"messages": [marked(m, read=True) for m in new]}
         if "order" not in state:
             order = capped(new_order(state, said), self.max_length)
             return update | {"order": order, "outline": order["outline"], "notes": {}}
@@ -113,68 +109,62 @@ class Writer:
         order = capped(state["order"] | changes, self.max_length)
         return update | {"order": order, "outline": order["outline"], "notes": notes | more}
 
-    async def outline(self, state: WriterState, config: RunnableConfig) -> Update:
+    async def outline(self, state: WriterState, step: Step) -> Update:
         book, notes = Book.of(state), dict(state["notes"])
         action = WriteOutline(book=book, note=notes.pop("outline", ""))
-        outline, usage = await self._act(action, book, state, config, "outline")
-        return _outlined(state, outline) | {"notes": notes, "usage": total(state["usage"], usage)}
+        outline = await self._act(action, book, state, step, "outline")
+        return _outlined(state, outline) | {"notes": notes}
 
-    async def review(self, state: WriterState, config: RunnableConfig) -> Update:
+    async def review(self, state: WriterState, step: Step) -> Update:
         outline = Outline.model_validate(state["order"]["outline"])
         question = {"type": "outline", "outline": outline.model_dump(), "markdown": outline.as_markdown()}
-        while True:
-            answer = interrupt(question)
-            try:
-                chosen = outline if answer is True or answer == "approve" else Outline.read(answer)
-                update = _outlined(state, chosen)
-                capped(update["order"], self.max_length)
-                return update | {"review_outline": False}
-            except InputError as error:
-                question = question | {"error": str(error)}
 
-    async def write(self, state: WriterState, config: RunnableConfig) -> Update:
+        def read(answer: Any) -> Update:
+            update = _outlined(state, outline if answer is True or answer == "approve" else Outline.read(answer))
+            capped(update["order"], self.max_length)
+            return update
+
+        return ask(question, read) | {"review_outline": False}
+
+    async def write(self, state: WriterState, step: Step) -> Update:
         book, notes, pace = Book.of(state), dict(state["notes"]), Pace(**state.get("pace", {}))
         _, slot = _due(book, state)
         size, note = book.planned(slot), notes.pop(slot.key, "")
         action = WriteSection(book=book, slot=slot, size=size, pace=pace, note=note)
-        draft, usage = await self._act(action, book, state, config, slot.key)
-        section = _section(book, slot, draft.text, asked=size, calls=usage["calls"], repeats=draft.repeats, note=note)
-        update = {"messages": [section], "notes": notes, "pace": asdict(pace), "refused": None}
-        return update | {"usage": total(state["usage"], usage), "stop_reason": None}
+        draft = await self._act(action, book, state, step, slot.key)
+        section = _section(
+            book, slot, draft.text, asked=size, calls=step.caller.usage["calls"], repeats=draft.repeats, note=note
+        )
+        return {"messages": [section], "notes": notes, "pace": asdict(pace), "refused": None}
 
-    async def ledger(self, state: WriterState, config: RunnableConfig) -> Update:
+    async def ledger(self, state: WriterState, step: Step) -> Update:
         book = Book.of(state)
         _, slot = _due(book, state)
-        notes, usage = await self._act(UpdateLedger(book=book, slot=slot), book, state, config, slot.key)
+        notes = await self._act(UpdateLedger(book=book, slot=slot), book, state, step, slot.key)
         section = book.written[slot.key]
-        section = marked(section, notes=notes.model_dump(), calls=section.response_metadata["calls"] + usage["calls"])
-        return {"messages": [section], "usage": total(state["usage"], usage), "stop_reason": None}
+        section = marked(
+            section, notes=notes.model_dump(), calls=section.response_metadata["calls"] + step.caller.usage["calls"]
+        )
+        return {"messages": [section]}
 
-    async def finish(self, state: WriterState, config: RunnableConfig) -> Update:
+    async def finish(self, state: WriterState, step: Step) -> Update:
         book = Book.of(state)
         return {"document": book.document(), "report": book.report(), "stop_reason": StopReason.DONE.value}
 
-    async def _act(
-        self, action: Action, book: Book, state: WriterState, config: RunnableConfig, key: str
-    ) -> tuple[Any, Usage]:
-        """What an action gives and uses. `key` names its place in the book: a section, or the outline."""
+    async def _act(self, action: Action, book: Book, state: WriterState, step: Step, key: str) -> Any:
+        """What an action gives. `key` names its place in the book: a section, or the outline."""
         character = self.system_prompt or book.say(_AUTHORS[book.kind])
         rule = language_rule(book.language) if book.language else ""
-        author, caller = Actor(system_prompt=f"{character} {rule}".strip()), Caller(config)
-        refusal: Update = {}
-
-        def so_far() -> Update:
-            return refusal | ({"usage": total(state["usage"], caller.usage)} if caller.usage["calls"] else {})
-
-        with saved_if_stopped(config, so_far), Scene(caller, self.models, author).entered():
-            try:
-                return await action.run(AIMessage(book.topic)), caller.usage
-            except ModelError as error:
-                if error.fault not in (Fault.MODERATION, Fault.EMPTY):
-                    raise
-                is_rewrite = key in book.written  # which is given up, so that the book stands as it was
-                refusal |= {"notes": _without(state["notes"], key)} if is_rewrite else {"refused": key}
-                raise ModelError(_stopped_at(book, key, error), error.fault) from None
+        author = Actor(system_prompt=f"{character} {rule}".strip())
+        try:
+            with Scene(step.caller, self.models, author).entered():
+                return await action.run(AIMessage(book.topic))
+        except ModelError as error:
+            if error.fault not in (Fault.MODERATION, Fault.EMPTY):
+                raise
+            is_rewrite = key in book.written  # which is given up, so that the book stands as it was
+            step.if_stopped = lambda: {"notes": _without(state["notes"], key)} if is_rewrite else {"refused": key}
+            raise ModelError(_stopped_at(book, key, error), error.fault) from None
 
 
 def _stopped_at(book: Book, key: str, error: ModelError) -> str:
@@ -198,7 +188,7 @@ def _without(notes: dict[str, str], key: str | None) -> dict[str, str]:
 def _outlined(state: WriterState, outline: Outline) -> Update:
     data = outline.model_dump()
     order = state["order"] | {"outline": data, "chapters": len(outline.chapters)}
-    return {"order": order, "outline": data, "refused": None, "stop_reason": None}
+    return {"order": order, "outline": data, "refused": None}
 
 
 def _section(book: Book, slot: Slot, text: str, **marks: Any) -> AIMessage:

@@ -1,0 +1,35 @@
+"""What memory keeps in a graph's state."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Required
+
+from langchain_core.messages import AnyMessage
+from langgraph.graph import add_messages
+from typing_extensions import TypedDict
+
+
+class Fold(TypedDict, total=False):
+    """How far the summary and the entities have read, and what stays in view. Messages are named by id."""
+
+    to: str | None  # the last message that is folded
+    pinned: list[str]  # the folded messages that stay in view
+    summarising: list[Any]  # [id, characters]: how far the summary has read beyond `to`
+    declined: int  # how often the piece after that got no usable summary
+    out_of_calls: bool  # this turn has made all the summary calls that it may
+    read: str | None  # the last message that was read for entities
+    reading: list[Any]  # [id, characters]: how far they were read beyond that
+    withheld: Mapping[str, int]  # the earlier messages that the provider refuses, each with a checksum
+    suspects: list[str]  # messages among which another refused one is yet to be found
+    refused: str  # the last message to fold at once; only stored threads have it
+
+
+class MemoryOutput(TypedDict, total=False):
+    messages: Required[Annotated[list[AnyMessage], add_messages]]
+    summary: str
+    entities: dict[str, dict[str, Any]]
+    messages_offset: int  # how many messages have left `messages`, which they do only for a ThreadStore
+
+
+class MemoryState(MemoryOutput, total=False):
+    fold: Fold
+    recalled: list[int]  # the positions of the messages that this turn quotes

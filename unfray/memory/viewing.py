@@ -1,0 +1,57 @@
+"""From a state to what its model is to see."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from unfray.memory.options import Memory
+from unfray.memory.state import MemoryState
+from unfray.memory.transcript import Transcript, count_through
+from unfray.memory.view import View
+from unfray.memory.window import latest_question
+from unfray.memory.withheld import screened
+from unfray.messages.marks import text_of
+from unfray.models.request import Schema
+from unfray.sync_bridge import offload
+
+
+class Preamble(NamedTuple):
+    """What every request holds beside the conversation."""
+
+    prompt: str
+    prompt_marks: Mapping[str, Any]  # each `cache_control` that the prompt was given with
+    tools: Sequence[Schema]
+    history_tools: Mapping[str, Schema]  # offered only once they have something to find
+
+
+async def build_view(memory: Memory, preamble: Preamble, state: MemoryState, transcript: Transcript) -> View:
+    """Without the recalled messages, which are chosen by the room that this view leaves."""
+    fold = state.get("fold", {})
+    count = count_through(state["messages"], fold.get("to"))
+    folded = transcript.offset + count
+    messages = await offload(transcript.locate, pinned) if (pinned := fold.get("pinned")) else {}
+    messages |= enumerate(state["messages"][count:], folded)
+    if withheld := fold.get("withheld"):
+        messages = {at: screened(message, withheld) for at, message in messages.items()}
+    return View(
+        memory,
+        preamble.prompt,
+        messages,
+        tools=preamble.tools,
+        own_tools=preamble.history_tools,
+        folded=folded,
+        summary=state.get("summary", ""),
+        entities=state.get("entities", {}),
+        prompt_marks=preamble.prompt_marks,
+    )
+
+
+async def with_recalled(view: View, state: MemoryState, transcript: Transcript) -> View:
+    if not (positions := state.get("recalled")):
+        return view
+    found, withheld = await offload(transcript.read, positions), state.get("fold", {}).get("withheld", {})
+    return replace(view, recalled={at: m for at, m in found.items() if screened(m, withheld) is m})
+
+
+def question_of(state: MemoryState) -> str:
+    return "" if (at := latest_question(state["messages"])) is None else text_of(state["messages"][at])

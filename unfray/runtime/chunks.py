@@ -1,0 +1,27 @@
+"""The chunks of LangGraph's streams, whose form depends on the options of the call."""
+
+from typing import Any
+
+from unfray.upstream import INTERRUPT
+
+
+def payload_of(chunk: Any) -> Any:
+    """What the chunk carries, without its mode and its namespace."""
+    payload = chunk[-1] if isinstance(chunk, tuple) else chunk
+    return payload["data"] if _is_typed(payload) else payload
+
+
+def is_from_subgraph(chunk: Any) -> bool:
+    namespace = chunk["ns"] if _is_typed(chunk) else chunk[0] if isinstance(chunk, tuple) else ()
+    return isinstance(namespace, tuple) and bool(namespace)
+
+
+def is_pause(chunk: Any) -> bool:
+    """Whether it announces an interrupt."""
+    payload = payload_of(chunk)
+    return bool(_is_typed(chunk) and chunk.get("interrupts")) or (isinstance(payload, dict) and INTERRUPT in payload)
+
+
+def _is_typed(chunk: Any) -> bool:
+    """The form of `version="v2"`."""
+    return isinstance(chunk, dict) and chunk.keys() >= {"type", "ns", "data"}

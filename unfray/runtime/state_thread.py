@@ -1,0 +1,98 @@
+"""A thread on any checkpointer. Its state holds every message."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, cast
+
+from langchain_core.messages import BaseMessage
+from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointMetadata, CheckpointTuple, copy_checkpoint
+from langgraph.checkpoint.base.id import uuid6
+
+from unfray.kinds import AGENT, KIND, kind_of
+from unfray.memory.state import Fold
+from unfray.memory.transcript import StateTranscript, Transcript, count_through
+from unfray.runs import config_for
+from unfray.runtime.thread import Rewrite
+from unfray.store import locks
+from unfray.store.records import is_trigger
+from unfray.sync_bridge import call_sync_or_async
+
+
+@dataclass(frozen=True)
+class StateThread:
+    saver: BaseCheckpointSaver[Any]
+    id: str
+
+    def lock(self) -> AbstractAsyncContextManager[locks.Waiter]:
+        """Within this process only."""
+        return locks.hold(id(self.saver), self.id, None)
+
+    async def checkpoint(self, checkpoint_id: str | None = None) -> CheckpointTuple | None:
+        at = {"checkpoint_id": checkpoint_id} if checkpoint_id else {}
+        config = config_for(self.id, checkpoint_ns="", **at)
+        return await call_sync_or_async(self.saver.get_tuple, self.saver.aget_tuple, config)
+
+    async def messages(self, last: int | None = None) -> list[BaseMessage]:
+        messages = _messages_of(await self.checkpoint())
+        return messages if last is None else messages[max(0, len(messages) - last) :]
+
+    def transcript(self, state: Mapping[str, Any], checkpoint_id: str | None = None) -> Transcript:
+        return StateTranscript(state.get("messages", []))
+
+    async def change_folded(self, changes: Sequence[BaseMessage], checkpoint_id: str | None) -> None:
+        """No message leaves the state."""
+
+    async def rewrite(self, saved: CheckpointTuple, rewrite: Rewrite) -> str:
+        old, messages = _messages_of(saved), list[BaseMessage]()
+        for piece in rewrite.pieces:
+            messages += old[piece.start : piece.stop] if isinstance(piece, range) else piece
+        kind = kind_of(saved.metadata, saved.checkpoint["channel_versions"])
+        base = await self._before(saved, rewrite.undone)
+
+        before = base.checkpoint["channel_values"]
+        values = {name: value for name, value in before.items() if not is_trigger(name)}
+        values["messages"] = messages
+        if kind is AGENT and "fold" in values:
+            values["fold"] = _still_true(values["fold"], before["messages"], messages)
+        checkpoint = copy_checkpoint(base.checkpoint)
+        version = self.saver.get_next_version(max(checkpoint["channel_versions"].values()), None)
+        changed = {name: version for name in before.keys() | values.keys() if before.get(name) is not values.get(name)}
+        checkpoint["channel_versions"] |= changed
+        checkpoint |= {"id": str(uuid6()), "ts": datetime.now(UTC).isoformat(), "channel_values": values}
+        metadata = {"source": "update", "step": base.metadata.get("step", -1) + 1, "parents": {}, KIND: kind.name}
+        await call_sync_or_async(
+            self.saver.put, self.saver.aput, base.config, checkpoint, cast(CheckpointMetadata, metadata), changed
+        )
+        return checkpoint["id"]
+
+    async def end_turn(self, *, abandoned: bool = False) -> None:
+        """Such a checkpointer keeps every step."""
+
+    async def _before(self, saved: CheckpointTuple, ids: Sequence[str]) -> CheckpointTuple:
+        """The latest ancestor that has none of these messages, or else the oldest."""
+        while saved.parent_config and StateTranscript(_messages_of(saved)).locate(ids):
+            if not (parent := await self.checkpoint(saved.parent_config["configurable"]["checkpoint_id"])):
+                break
+            saved = parent
+        return saved
+
+
+def _messages_of(saved: CheckpointTuple | None) -> list[BaseMessage]:
+    return list(saved.checkpoint["channel_values"].get("messages", [])) if saved else []
+
+
+def _still_true(fold: Fold, old: list[BaseMessage], new: list[BaseMessage]) -> Fold:
+    """Without the mark of how far it has read, memory makes its summary, or its entities, anew."""
+    kept = fold.copy()
+
+    def has_changed(last_id: str | None) -> bool:
+        count = count_through(old, last_id)
+        return old[:count] != new[:count]
+
+    if has_changed(fold.get("to")):
+        kept["to"] = None
+    if has_changed(fold.get("read")):
+        kept["read"] = None
+    return kept

@@ -1,0 +1,51 @@
+"""A thread in a ThreadStore. Folded messages leave its state, and are read from the store when they are wanted."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.messages import BaseMessage
+from langgraph.checkpoint.base import CheckpointTuple
+from langgraph.graph.message import REMOVE_ALL_MESSAGES
+
+from unfray.kinds import OFFSET
+from unfray.memory.transcript import StoredTranscript, Transcript
+from unfray.runtime.thread import Rewrite
+from unfray.store import ThreadStore
+from unfray.store.branch import Branch
+from unfray.store.locks import Waiter
+from unfray.sync_bridge import offload
+
+
+@dataclass(frozen=True)
+class StoredThread:
+    saver: ThreadStore
+    id: str
+
+    def lock(self) -> AbstractAsyncContextManager[Waiter]:
+        return self._branch().lock()
+
+    async def checkpoint(self, checkpoint_id: str | None = None) -> CheckpointTuple | None:
+        return await offload(self._branch(checkpoint_id).checkpoint)
+
+    async def messages(self, last: int | None = None) -> list[BaseMessage]:
+        return await offload(self.saver.messages, self.id, last=last)
+
+    def transcript(self, state: Mapping[str, Any], checkpoint_id: str | None = None) -> Transcript:
+        return StoredTranscript(state.get("messages", []), state.get(OFFSET) or 0, self._branch(checkpoint_id))
+
+    async def change_folded(self, changes: Sequence[BaseMessage], checkpoint_id: str | None) -> str:
+        branch = self._branch(checkpoint_id)
+        if any(change.id == REMOVE_ALL_MESSAGES for change in changes):
+            return await offload(branch.forget_folded)
+        return await offload(branch.amend, changes)
+
+    async def rewrite(self, saved: CheckpointTuple, rewrite: Rewrite) -> str:
+        return await offload(self._branch(saved.checkpoint["id"]).rewrite, *rewrite)
+
+    async def end_turn(self, *, abandoned: bool = False) -> None:
+        await offload(self._branch().end_turn, abandoned=abandoned)
+
+    def _branch(self, checkpoint_id: str | None = None) -> Branch:
+        return Branch(self.saver, self.id, checkpoint_id)
