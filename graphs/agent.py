@@ -20,6 +20,7 @@ from unfray.memory import Memory
 from unfray.models.endpoint import ModelLike
 from unfray.nodes.spec import Prompt
 from unfray.runtime.graph import ThreadGraph
+from unfray.runtime.tool_watch import DEFAULT_TIMEOUT
 from unfray.tools.convert import ToolLike
 
 
@@ -34,7 +35,7 @@ def create_agent(
     approve: Collection[str] | None = None,
     review: Callable[[str], object] | None = None,
     response_format: type[BaseModel] | None = None,
-    tool_timeout: float | None = 60,
+    tool_timeout: float | None = DEFAULT_TIMEOUT,
     max_steps: int = 25,
     max_total_tokens: int | None = None,
     state_schema: type | None = None,

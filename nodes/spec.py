@@ -16,6 +16,7 @@ from unfray.models.tokens import TokenEstimator
 from unfray.runs import StopReason
 from unfray.runtime.caps import Caps
 from unfray.runtime.checkpointers import transcript_in
+from unfray.runtime.tool_watch import DEFAULT_TIMEOUT
 from unfray.sync_bridge import call_user_code, run_sync
 from unfray.tools.convert import ToolLike, as_tool, schema_of
 from unfray.tools.history import history_tools
@@ -37,7 +38,7 @@ class AgentSpec:
     approve: Collection[str] = ()
     review: Callable[[str], object] | None = None
     response_format: type[BaseModel] | None = None
-    tool_timeout: float | None = 60
+    tool_timeout: float | None = DEFAULT_TIMEOUT
     max_steps: int = 25
     max_total_tokens: int | None = None
 

@@ -6,11 +6,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage, ToolMessage
-from langchain_core.outputs import LLMResult
 from langchain_core.runnables import RunnableConfig
-from langchain_core.runnables.config import merge_configs
 from langchain_core.tools import BaseTool, StructuredTool, Tool
 from langgraph.errors import GraphBubbleUp
 from langgraph.prebuilt import ToolRuntime
@@ -22,11 +19,12 @@ from unfray.messages.convert import to_messages
 from unfray.messages.marks import as_json, calls_of, marked, stamped
 from unfray.models.redaction import redact
 from unfray.nodes.spec import AgentSpec
-from unfray.runs import Cancelled, run_of, total
+from unfray.runs import Cancelled, Usage, run_of
 from unfray.runtime import attempts
 from unfray.runtime.asking import decide
 from unfray.runtime.execution import TimedOut, execute
 from unfray.runtime.step import Node, task_node
+from unfray.runtime.tool_watch import ToolWatch
 from unfray.tools.arguments import checked
 from unfray.tools.convert import inputs_of
 from unfray.tools.injection import Injection, Source, injected_values
@@ -79,24 +77,25 @@ def tool_node(spec: AgentSpec) -> Node:
         except ToolError as refusal:
             return failed(f"Error: {refusal}")
 
-        counter = _Counter()
-        await attempts.note(config, attempts.BEGUN, call["id"])
+        await attempts.note_begun(config, call["id"])
+        watch = ToolWatch(run_of(config), spec.tool_timeout, attempts.used(earlier, call["id"]))
         try:
-            counted = merge_configs(config, {"callbacks": [counter]})
-            arguments |= _injected(injections, spec, state, counted, call["id"])
-            output = await _run(tool, call | {"type": "tool_call", "args": arguments}, counted, spec.tool_timeout)
+            watched = watch.config_for_tool(config)
+            arguments |= _injected(injections, spec, state, watched, call["id"])
+            output = await _run(tool, call | {"type": "tool_call", "args": arguments}, watched, watch)
         except GraphBubbleUp:
-            await attempts.note(config, attempts.PAUSED, call["id"])
+            await attempts.note_paused(config, call["id"], watch.usage)
             raise
         except Cancelled:
             raise
         except TimedOut:
+            watch.run.cancelled.set()
             log.warning("The tool %s timed out after %g s.", tool.name, spec.tool_timeout)
             notice = f"Error: the tool timed out after {spec.tool_timeout:g} s, so its outcome is unknown."
             output = error_result(notice)
         except Exception as error:
             output = error_result(_reported(error, tool))
-        return _as_updates(output, call, preface, counter)
+        return _as_updates(output, call, preface, watch.usage)
 
     return task_node(tools, "tools")
 
@@ -116,13 +115,14 @@ def _injected(
     return injected_values(injections, sources)
 
 
-async def _run(tool: BaseTool, call: dict[str, Any], config: RunnableConfig, seconds: float | None) -> Any:
+async def _run(tool: BaseTool, call: dict[str, Any], config: RunnableConfig, watch: ToolWatch) -> Any:
     if isinstance(tool, StructuredTool | Tool):
         blocks, waits = bool(tool.func), bool(tool.coroutine)
     else:
         blocks, waits = True, type(tool)._arun is not BaseTool._arun
     blocking, waiting = partial(tool.invoke, call, config), partial(tool.ainvoke, call, config)
-    output = await execute(blocking if blocks else None, waiting if waits else None, seconds, run_of(config))
+    with watch.watching():
+        output = await execute(blocking if blocks else None, waiting if waits else None, watch.seconds_left, watch.run)
     if not all(isinstance(item, ToolMessage | Command) for item in (output if isinstance(output, list) else [output])):
         raise TypeError(f"the tool returned a {type(output).__name__}, which cannot be a result")
     return output
@@ -141,7 +141,7 @@ def _reported(error: Exception, tool: BaseTool) -> str:
     return text
 
 
-def _as_updates(output: Any, call: dict[str, Any], preface: str, counter: "_Counter") -> Any:
+def _as_updates(output: Any, call: dict[str, Any], preface: str, usage: Usage) -> Any:
     """What a tool returned, as state updates whose last message is the call's result."""
     commands: list[Command[Any]] = []
     messages: list[BaseMessage] = []
@@ -164,20 +164,7 @@ def _as_updates(output: Any, call: dict[str, Any], preface: str, counter: "_Coun
         result.content = (
             preface + content if isinstance(content, str) else [{"type": "text", "text": preface.strip()}, *content]
         )
-    if counter.usage["calls"]:
-        result = marked(result, usage=counter.usage)
+    if usage["calls"]:
+        result = marked(result, usage=usage)
     update = {"messages": [*(m for m in messages if m is not own), result]}
     return [*commands, Command(update=update)] if commands else update
-
-
-class _Counter(BaseCallbackHandler):
-    """The usage of the model calls that a tool makes."""
-
-    run_inline = True
-
-    def __init__(self) -> None:
-        self.usage = total()
-
-    def on_llm_end(self, response: LLMResult, **_: Any) -> None:
-        replies = (getattr(batch[0], "message", None) for batch in response.generations if batch)
-        self.usage = total(self.usage, *(getattr(reply, "usage_metadata", None) for reply in replies))

@@ -27,10 +27,10 @@ _BY_NAME = {kind.name: kind for kind in (UNDECLARED, AGENT, ROLEPLAY, TEAM, WRIT
 
 # Release 0.1 declared no kind. Its graphs are known by what they alone wrote. An agent may have any further fields.
 _WRITTEN_BY = {
-    AGENT: ("fold", "turn"),
-    ROLEPLAY: ("speaker", "allowed_from", "branch:to:begin"),
-    TEAM: ("capped", "rounds", "branch:to:begin"),
-    WRITER: ("order", "notes", "branch:to:begin"),
+    AGENT: ("fold", "turn", "recalled", "usage"),
+    ROLEPLAY: ("speaker", "allowed_from", "ending", "usage", "branch:to:begin"),
+    TEAM: ("capped", "rounds", "work", "usage", "branch:to:begin"),
+    WRITER: ("order", "notes", "outline", "usage", "branch:to:begin"),
 }
 
 

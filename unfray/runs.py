@@ -67,8 +67,9 @@ class NodeUpdate(NamedTuple):
 
 @dataclass(eq=False)
 class Run:
-    cancelled: threading.Event = field(default_factory=threading.Event)
+    outer: "Run | None" = None  # the run, or the tool call, that it is a part of and stops with
     fields: Collection[str] = ()  # those of its graph's state
+    cancelled: threading.Event = field(default_factory=threading.Event)
     paused: bool = False
     unwritten: dict[str, Any] = field(default_factory=dict)  # what a node that pauses would have the result show
     salvage: NodeUpdate | None = None  # what a step that failed leaves to be saved
@@ -77,6 +78,8 @@ class Run:
     def check(self) -> None:
         if self.cancelled.is_set():
             raise Cancelled
+        if self.outer:
+            self.outer.check()
 
     async def pause(self, seconds: float) -> None:
         end = time.monotonic() + seconds

@@ -1,7 +1,10 @@
 """The private names of other packages that unfray relies on. No other module imports one.
 
+Three subclasses also override their bases' private methods: `ThreadGraph`, `CompatibleChat` and `FunctionTool`.
 tests/test_upstream.py holds what we assume of each, so that an upgrade that changes one fails there.
 """
+
+from typing import Any
 
 from langchain_core.tracers._streaming import _StreamingCallbackHandler as StreamingCallbackHandler
 from langchain_core.utils._merge import merge_dicts
@@ -37,6 +40,18 @@ __all__ = [
     "StreamingCallbackHandler",
     "build_serde_allowlist",
     "ensure_config",
+    "keep_body",
     "merge_dicts",
     "patch_configurable",
+    "uses_responses_api",
 ]
+
+
+def uses_responses_api(model: Any, options: dict[str, Any]) -> bool:
+    """Whether a ChatOpenAI would send a call with these options to the Responses API."""
+    return bool(model._use_responses_api(model.model_kwargs | options))
+
+
+def keep_body(request: Any, raw: bytes, parsed: Any) -> None:
+    """Have a Starlette request give these for its body and its JSON, which were read already."""
+    request._body, request._json = raw, parsed

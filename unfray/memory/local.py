@@ -35,7 +35,8 @@ class _Local(Embeddings):
 @cache
 def local_embeddings() -> Embeddings:
     """A multilingual model (0.2 GB), fetched once; or an English one, where that cannot be had."""
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    for switch in ("ORT_DISABLE_TELEMETRY", "HF_HUB_DISABLE_TELEMETRY"):  # each is read when its package is imported
+        os.environ.setdefault(switch, "1")
     try:
         import onnxruntime
     except ImportError:

@@ -25,9 +25,8 @@ def filler_for(messages: Sequence[BaseMessage], estimator: TokenEstimator) -> li
     for message in messages:
         text = _RUN.sub(_masked, full_text(message))
         text += text[: int(_MARGIN * len(text))]
-        missing = estimator.estimate(tally([message])) - estimator.estimate(
-            tally([HumanMessage(text)])
-        )  # media and reasoning
+        whole, plain = (estimator.estimate(tally([each])) for each in (message, HumanMessage(text)))
+        missing = whole - plain  # media and reasoning
         text += _PROSE * max(0, missing // estimator.text(_PROSE))
         filler.append(kinds.get(type_of(message), HumanMessage)(content=text))
     return filler

@@ -11,6 +11,7 @@ from unfray.models.compatible import CompatibleChat
 from unfray.models.lessons import Lesson, OmitField, Quirk
 from unfray.models.profiles import Profile
 from unfray.models.request import Request, Schema
+from unfray.upstream import uses_responses_api
 
 SAMPLING_FIELDS = ("temperature", "top_p", "top_k", "presence_penalty", "frequency_penalty")
 
@@ -46,7 +47,7 @@ def with_profile(model: Any, options: Options, profile: Profile) -> tuple[Any, O
 def with_schema(model: BaseChatOpenAI, options: Options, schema: Schema) -> Options:
     """The options that hold the answer to a JSON schema. The two APIs of OpenAI each have their own."""
     named = {"name": wire_name(schema.get("title", "")), "schema": schema}
-    if model._use_responses_api(model.model_kwargs | options):
+    if uses_responses_api(model, options):
         text = options.get("text") or model.model_kwargs.get("text") or {}
         return options | {"text": text | {"format": {"type": "json_schema", "strict": False, **named}}}
     body = options.get("extra_body") or model.extra_body or {}

@@ -3,6 +3,7 @@
 import uuid
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from operator import itemgetter
 from typing import Any
 
 from langchain_core.messages import BaseMessage, ToolMessage
@@ -10,21 +11,24 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple, PendingWrite
 
 from unfray.messages.marks import calls_of, stamped
+from unfray.runs import Usage, total
 from unfray.store.saver import config_of
 from unfray.sync_bridge import call_sync_or_async
 from unfray.upstream import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_RESUMING, INTERRUPT, TASKS
 
-BEGUN, PAUSED = "__tool_begun__", "__tool_paused__"
+BEGUN, PAUSED, USED = "__tool_begun__", "__tool_paused__", "__tool_used__"
 
 UNKNOWN = "Outcome unknown: the run was cut off while this tool was working. Check before you call it again."
 NOT_RUN = "Not run: the user sent a new message first."
 
 
-async def note(config: RunnableConfig, event: str, call_id: str) -> None:
-    """Add to the step's pending writes, under a task that LangGraph does not know and so passes over."""
-    if found := _step(config):
-        saver, step = found
-        await call_sync_or_async(saver.put_writes, saver.aput_writes, step, [(event, call_id)], str(uuid.uuid4()))
+async def note_begun(config: RunnableConfig, call_id: str) -> None:
+    await _note(config, [(BEGUN, call_id)])
+
+
+async def note_paused(config: RunnableConfig, call_id: str, usage: Usage) -> None:
+    """`usage` is all that the call has used so far. A sub-agent that goes on does not make those calls again."""
+    await _note(config, [(PAUSED, call_id), (USED, [call_id, usage])])
 
 
 async def so_far(config: RunnableConfig) -> Sequence[PendingWrite]:
@@ -49,6 +53,12 @@ def begun(writes: Iterable[PendingWrite]) -> set[str]:
     return {call_id for _, call_id in events if events[BEGUN, call_id] > events[PAUSED, call_id]}
 
 
+def used(writes: Iterable[PendingWrite], call_id: str) -> Usage:
+    """What a call had used by its last pause."""
+    noted = (value[1] for _, event, value in writes if event == USED and value[0] == call_id)
+    return total(max(noted, key=itemgetter("calls"), default=None))
+
+
 def closing_results(cut_off: CheckpointTuple, messages: Sequence[Any]) -> list[BaseMessage]:
     """A result for each call of the last round that has none."""
     tasks = cut_off.checkpoint["channel_values"].get(TASKS, ())
@@ -66,6 +76,13 @@ def closing_results(cut_off: CheckpointTuple, messages: Sequence[Any]) -> list[B
         elif getattr(message, "type", None) == "ai":
             return [result(call) for call in calls_of(message) if call["id"] not in answered]
     return []
+
+
+async def _note(config: RunnableConfig, notes: list[tuple[str, Any]]) -> None:
+    """Add to the step's pending writes, under a task that LangGraph does not know and so passes over."""
+    if found := _step(config):
+        saver, step = found
+        await call_sync_or_async(saver.put_writes, saver.aput_writes, step, notes, str(uuid.uuid4()))
 
 
 def _step(config: RunnableConfig) -> tuple[BaseCheckpointSaver[int], RunnableConfig] | None:

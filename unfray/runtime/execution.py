@@ -1,8 +1,8 @@
 """Running one tool within a time limit. A tool that hangs holds up neither the run nor the process's exit."""
 
 import asyncio
+import math
 import threading
-import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, wait
 from contextvars import copy_context
@@ -17,19 +17,23 @@ class TimedOut(Exception):
 
 
 async def execute(
-    blocking: Callable[[], Any] | None, waiting: Callable[[], Awaitable[Any]] | None, seconds: float | None, run: Run
+    blocking: Callable[[], Any] | None,
+    waiting: Callable[[], Awaitable[Any]] | None,
+    seconds_left: Callable[[], float] | None,
+    run: Run,
 ) -> Any:
     """The result of whichever form of the tool suits the caller, or else of the one that it has."""
+    time_left = seconds_left or (lambda: math.inf)
 
     async def limited() -> Any:
         assert waiting
-        return await _await(asyncio.ensure_future(waiting()), seconds)
+        return await _await(asyncio.ensure_future(waiting()), time_left)
 
     if waiting and not is_blocking():
         return await limited()
     work = blocking or (lambda: asyncio.run(limited()))
     return await call_sync_or_async(
-        lambda: _join(_detached(work), seconds, run), lambda: _await(asyncio.wrap_future(_detached(work)), seconds)
+        lambda: _join(_detached(work), time_left, run), lambda: _await(asyncio.wrap_future(_detached(work)), time_left)
     )
 
 
@@ -49,22 +53,22 @@ def _detached(work: Callable[[], Any]) -> Future[Any]:
     return future
 
 
-def _join(future: Future[Any], seconds: float | None, run: Run) -> Any:
-    end = time.monotonic() + (seconds or float("inf"))
-    while not wait([future], max(0, min(0.05, end - time.monotonic()))).done:
+def _join(future: Future[Any], time_left: Callable[[], float], run: Run) -> Any:
+    while not wait([future], max(0, min(0.05, time_left()))).done:
         run.check()
-        if time.monotonic() >= end:
+        if time_left() <= 0:
             raise TimedOut
     return future.result()
 
 
-async def _await(future: "asyncio.Future[Any]", seconds: float | None) -> Any:
+async def _await(future: "asyncio.Future[Any]", time_left: Callable[[], float]) -> Any:
     try:
-        await asyncio.wait([future], timeout=seconds)
+        while not future.done():
+            if (seconds := time_left()) <= 0:
+                raise TimedOut
+            await asyncio.wait([future], timeout=min(seconds, 60))
         if future.cancelled():
             raise RuntimeError("the tool was cancelled from within")
-        if not future.done():
-            raise TimedOut
         return future.result()
     finally:
         future.cancel()

@@ -15,13 +15,14 @@ from unfray.errors import ConfigError
 from unfray.kinds import KIND, OFFSET, GraphKind, kind_named
 from unfray.memory.transcript import StateTranscript
 from unfray.models.redaction import with_redaction
-from unfray.runs import RUN, Run, StopReason, run_of
+from unfray.runs import RUN, Cancelled, Run, StopReason, run_of
 from unfray.runtime.channels import takes_messages
 from unfray.runtime.checkpointers import thread_of
 from unfray.runtime.chunks import is_pause, payload_of
 from unfray.runtime.intake import admit, as_state
 from unfray.runtime.stopping import cancellable, interruptible
 from unfray.runtime.thread import Thread
+from unfray.runtime.tool_watch import as_sub_agent
 from unfray.runtime.turn import Turn
 from unfray.runtime.unfolding import Unfolding
 from unfray.store.locks import Waiter
@@ -78,18 +79,12 @@ class ThreadGraph(CompiledStateGraph[Any, Any, Any, Any]):
     ) -> AsyncGenerator[Any, None]:
         merged = ensure_config(self.config, config)
         nested = CONFIG_KEY_TASK_ID in merged["configurable"]
-        run = Run(run_of(merged).cancelled, self.channels) if nested else Run(fields=self.channels)
-        pauses = []
-
-        def on_stop() -> None:
-            if not nested:  # an outer run shares the flag, and may go on
-                run.cancelled.set()
-
+        run, pauses = Run(run_of(merged) if nested else None, self.channels), []
         given = as_state(given) if takes_messages(self) else given
         if options.get("context") is None and self.context_schema and not nested:
             with suppress(TypeError, ValueError):  # a context whose fields all have defaults need not be passed
                 options["context"] = self.context_schema()
-        async with self._locked(merged) as (turn, waiter):
+        async with as_sub_agent(run), self._locked(merged) as (turn, waiter):
             if turn:
                 given = await turn.open(given, merged["metadata"].get("run_id"))
                 config, options["durability"] = turn.starting_at(config), options.get("durability") or "sync"
@@ -100,7 +95,7 @@ class ThreadGraph(CompiledStateGraph[Any, Any, Any, Any]):
             if config.get("callbacks"):  # our nodes redact their own errors, but the graph may have others
                 config = with_redaction(config)
             stream: Any = (super().stream if is_blocking() else super().astream)(given, config, **options)
-            chunks = stream_sync_or_async(interruptible, cancellable, stream, on_stop)
+            chunks = stream_sync_or_async(interruptible, cancellable, stream, run.cancelled.set)
             unfolding = Unfolding(turn.thread, turn.checkpoint_id) if turn and turn.kind.shows_folded else None
             try:
                 async for chunk in chunks:
@@ -113,7 +108,7 @@ class ThreadGraph(CompiledStateGraph[Any, Any, Any, Any]):
                     if waiter:
                         waiter.follow_reader()
             except BaseException as error:
-                on_stop()
+                run.cancelled.set()
                 await shielded(_wind_up(chunks, turn, run, _reason_for(error)))
                 raise
             if turn:
@@ -168,7 +163,7 @@ def kind_of_graph(graph: CompiledStateGraph[Any, Any, Any, Any]) -> GraphKind:
 
 
 def _reason_for(error: BaseException) -> StopReason:
-    failed = isinstance(error, Exception) and not isinstance(error, GraphDrained)
+    failed = isinstance(error, Exception) and not isinstance(error, GraphDrained | Cancelled)
     return StopReason.ERROR if failed else StopReason.CANCELLED
 
 

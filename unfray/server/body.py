@@ -9,6 +9,7 @@ from fastapi import HTTPException, Request
 from starlette.concurrency import run_in_threadpool
 
 from unfray.errors import InputError
+from unfray.upstream import keep_body
 
 MAX_VALUES = 500_000  # the keys and values of the JSON
 MAX_MESSAGES = 10_000  # in all the inputs of a request
@@ -27,8 +28,9 @@ async def read_body(request: Request, max_bytes: int, max_batch: int) -> None:
         data += piece
         if len(data) > max_bytes:
             raise too_large
-    request._body = bytes(data)
-    request._json = body = await run_in_threadpool(_parsed, request._body)
+    raw = bytes(data)
+    body = await run_in_threadpool(_parsed, raw)
+    keep_body(request, raw, body)
     if body.get("config", {}) is None:
         del body["config"]
     if is_batch(request):

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from unfray.errors import ConfigError, ModelError
 from unfray.models.embedded.engine import Engine, start
-from unfray.models.embedded.sources import GRANITE, QWEN, SMOLLM, SOURCES, source_of
-from unfray.models.embedded.weights import CutOffError, fetch, location
+from unfray.models.embedded.sources import GRANITE, QWEN, SMOLLM, SOURCES, CutOffError, source_of
+from unfray.models.embedded.weights import fetch, location
 
 __all__ = ["Engine", "downloaded", "is_embedded", "serve", "source_of"]
 

@@ -4,14 +4,20 @@ import hashlib
 import logging
 import os
 from pathlib import Path
+from typing import NamedTuple
 
-from huggingface_hub import constants, get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
+from huggingface_hub import constants, get_session, hf_hub_url, try_to_load_from_cache
 from huggingface_hub.file_download import http_get
 
 from unfray.errors import Fault
-from unfray.models.embedded.weights import CutOffError
+from unfray.models.embedded.sources import CutOffError
 
 log = logging.getLogger("unfray")
+
+
+class _Remote(NamedTuple):
+    etag: str
+    size: int | None
 
 
 def download(repo: str, names: tuple[str, ...], folder: Path) -> dict[str, Path]:
@@ -20,10 +26,9 @@ def download(repo: str, names: tuple[str, ...], folder: Path) -> dict[str, Path]
     cached = {name: Path(path) for name, path in found.items() if isinstance(path, str)}
     if len(cached) == len(names):
         return cached
-    constants.HF_HUB_DISABLE_TELEMETRY = True
     endpoint = os.environ.get("HF_ENDPOINT", "").rstrip("/") or None
     urls = {name: hf_hub_url(repo, name, endpoint=endpoint) for name in names}
-    facts = {name: get_hf_file_metadata(url, token=False) for name, url in urls.items()}
+    facts = {name: _describe(url) for name, url in urls.items()}
     size = sum(fact.size or 0 for fact in facts.values())
     log.warning("Downloading %s (%s) to %s. Later runs need no network.", repo, _human(size), folder.parent)
     # Named by content, so that one version of a file is never resumed with another.
@@ -32,8 +37,19 @@ def download(repo: str, names: tuple[str, ...], folder: Path) -> dict[str, Path]
         stale.unlink()
     for name, path in paths.items():
         _resume(urls[name], path, facts[name].size)
-        _verify(path, facts[name].etag or "")
+        _verify(path, facts[name].etag)
     return paths
+
+
+def _describe(url: str) -> _Remote:
+    """The Hub client's own call for this would also send its telemetry."""
+    response = get_session().head(
+        url, headers={"Accept-Encoding": "identity"}, follow_redirects=True, timeout=constants.HF_HUB_ETAG_TIMEOUT
+    )
+    response.raise_for_status()
+    linked = (each.headers.get("X-Linked-Etag") for each in response.history)  # of a large file, which lies elsewhere
+    etag, size = next(filter(None, linked), response.headers.get("ETag", "")), response.headers.get("Content-Length")
+    return _Remote(etag.removeprefix("W/").strip('"'), int(size) if size else None)
 
 
 def _resume(url: str, path: Path, size: int | None) -> None:

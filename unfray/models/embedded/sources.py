@@ -3,11 +3,17 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from unfray.errors import ModelError
+
 QWEN = "Qwen/Qwen3-1.7B-GGUF"
 GRANITE = "ibm-granite/granite-3.3-2b-instruct"
 SMOLLM = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
 _CONFIGS = ("config.json", "tokenizer.json", "tokenizer_config.json")
+
+
+class CutOffError(ModelError):
+    """A download began well and then stopped, so the next run should resume it."""
 
 
 class Source(NamedTuple):

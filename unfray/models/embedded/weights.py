@@ -13,10 +13,6 @@ from unfray.models.embedded.sources import SOURCES
 log = logging.getLogger("unfray")
 
 
-class CutOffError(ModelError):
-    """A download began well and then stopped, so the next run should resume it."""
-
-
 def location(name: str) -> Path:
     """Where the model's file goes. It is there whole or not at all."""
     stem = name.partition("/")[2].removesuffix("-GGUF")
