@@ -13,21 +13,26 @@ from unfray.kinds import TEAM
 from unfray.runs import StopReason
 from unfray.runtime.graph import ThreadGraph
 from unfray.runtime.step import node
-from unfray.team.steps import Crew, TeamInput, TeamState
+from unfray.team.state import TeamInput, TeamState
+from unfray.team.steps import TeamSteps
 
 
-def team_graph(crew: Crew, checkpointer: Checkpointer) -> ThreadGraph:
+def team_graph(steps: TeamSteps, checkpointer: Checkpointer) -> ThreadGraph:
     graph = StateGraph(TeamState, input_schema=TeamInput)
-    graph.add_node("begin", node(crew.begin))
-    graph.add_node("observe", node(crew.observe, retry_after="begin"))
-    graph.add_node("think", node(crew.think, retry_after="act"))
-    graph.add_node("act", node(crew.act, retry_after="think"))
+    graph.add_node("begin", node(steps.begin))
+    graph.add_node("observe", node(steps.observe, retry_after="begin"))
+    graph.add_node("think", node(steps.think, retry_after="act"))
+    graph.add_node("act", node(steps.act, retry_after="think"))
     graph.add_edge(START, "begin")
     graph.add_conditional_edges("begin", lambda state: "think" if state["work"] else "observe", ["think", "observe"])
-    graph.add_conditional_edges("observe", lambda state: END if state["stop_reason"] else "think", ["think", END])
+    graph.add_conditional_edges("observe", _after_observing, ["think", END])
     graph.add_conditional_edges("think", _after_thinking, ["act", "observe", END])
     graph.add_edge("act", "think")
     return declared(graph.compile(checkpointer, name="team"), TEAM)
+
+
+def _after_observing(state: TeamState) -> str:
+    return "think" if state.get("work") and not state.get("stop_reason") else END
 
 
 def _after_thinking(state: TeamState) -> str:

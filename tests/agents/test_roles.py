@@ -243,3 +243,48 @@ def test_a_failed_action_keeps_the_answer_that_a_person_gave_it():
     with pytest.raises(ModelError):
         role.run(Command(resume="This"))
     assert role.run().text == "Whole."
+
+
+@pytest.mark.parametrize("way", ["run", "arun", "invoke", "run inside a loop"])
+def test_users_code_may_really_await(way):
+    class Slow(Action):
+        async def run(self, message):
+            await asyncio.sleep(0.001)
+            self.queue(Upper)
+            return "".join(await asyncio.gather(self.aask("One?"), self.aask("Two?")))
+
+    class Dreamer(Role):
+        async def observe(self, news):
+            await asyncio.sleep(0.001)
+            return news
+
+        async def think(self):
+            await asyncio.sleep(0.001)
+            return super().think()
+
+        async def act(self, action):
+            await asyncio.to_thread(self.add_memory, f"Before {action.name}:")
+            return super().act(action)
+
+    async def in_a_loop():
+        return role.run("go")
+
+    role = Dreamer(actions=[Slow], model=ScriptedModel(lambda _: "ok"), thread_id="t")
+    ways = {
+        "run": lambda: role.run("go"),
+        "arun": lambda: asyncio.run(role.arun("go")),
+        "invoke": lambda: role.graph.invoke({"messages": ["go"]}, {"configurable": {"thread_id": "t"}}),
+        "run inside a loop": lambda: asyncio.run(in_a_loop()),
+    }
+    ways[way]()
+    assert texts(role.get_memories()) == ["go", "Before Slow:", "okok", "Before Upper:", "BEFORE UPPER:"]
+
+
+def test_a_note_may_come_before_the_first_run_or_after_a_cap():
+    first, second = Role("A", actions=[Upper]), Role("B", actions=[Twice], watch=Upper)
+    team = Team([first, second], max_rounds=1)
+    first.add_memory("Before")
+    assert team.run("go").stop_reason == "max_rounds"
+    first.add_memory("Between")
+    assert texts(team.run().messages) == ["go", "GO", "GOGO"]
+    assert texts(first.get_memories()) == ["Before", "go", "GO", "Between"]

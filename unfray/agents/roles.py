@@ -9,16 +9,20 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.types import Command, Interrupt
 
-from unfray.actions import Actor
+from unfray.actions.memory import RoleMemory
+from unfray.actions.role import BaseRole, can_act
 from unfray.errors import ConfigError
 from unfray.graphs.team import team_graph
 from unfray.messages.convert import to_messages
 from unfray.messages.marks import marked
 from unfray.runs import StopReason, Usage, config_for, new_thread_id
+from unfray.runtime.checkpointers import thread_of
 from unfray.runtime.graph import ThreadGraph
 from unfray.store import ThreadStore
+from unfray.store.records import has_tasks
 from unfray.sync_bridge import call_sync_or_async, run_sync
-from unfray.team.steps import Crew, memory_of, noted
+from unfray.team.recording import as_note
+from unfray.team.steps import TeamSteps
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +47,7 @@ class Team:
     ) -> None:
         self.roles, self.thread_id = list(roles), thread_id or new_thread_id()
         self.checkpointer = checkpointer or ThreadStore(":memory:")
-        self.graph = team_graph(Crew(self.roles, max_rounds, max_total_tokens), self.checkpointer)
+        self.graph = team_graph(TeamSteps(self.roles, max_rounds, max_total_tokens), self.checkpointer)
         for role in self.roles:
             role._team = self
 
@@ -68,7 +72,7 @@ class Team:
         return config_for(self.thread_id)
 
 
-class Role(Actor):
+class Role(BaseRole):
     """A character with actions and a memory. See docs/roles.md for its settings."""
 
     result: TeamResult | None = None
@@ -94,7 +98,7 @@ class Role(Actor):
         return run_sync(self.arun(message))
 
     async def arun(self, message: Any = None) -> BaseMessage | None:
-        if not (self.actions or self._todo or any(map(self._overrides, ("observe", "think", "act")))):
+        if not can_act(self):
             raise ConfigError(f"{self.name} has nothing to do. Give it actions, or an act method of its own.")
         if not isinstance(message, Command | None):
             fresh = (each.model_copy(update={"id": None, "response_metadata": {}}) for each in to_messages(message))
@@ -104,10 +108,15 @@ class Role(Actor):
         last = next(own, None)  # its latest output, or the message to it if none followed
         return last if last and "role" in last.response_metadata else None
 
-    def _stored(self) -> list[BaseMessage]:
-        return memory_of(self.name, self.graph.get_state(self._team._config).values)
+    def _stored(self) -> RoleMemory:
+        thread = thread_of(self._team.checkpointer, self._team.thread_id)
+        if not (saved := run_sync(thread.checkpoint())):
+            return RoleMemory()
+        state = saved.checkpoint["channel_values"]
+        return RoleMemory(self.name, state, thread.transcript(state, saved.checkpoint["id"]))
 
     def _store(self, messages: list[BaseMessage]) -> None:
-        unfinished = self.graph.get_state(self._team._config).tasks
-        notes = {"messages": [noted(self, message) for message in messages]}
-        self.graph.update_state(self._team._config, notes, None if unfinished else "begin")
+        saved = run_sync(thread_of(self._team.checkpointer, self._team.thread_id).checkpoint())
+        is_unfinished = saved and has_tasks(saved.checkpoint["channel_values"])
+        notes = {"messages": [as_note(self.name, message) for message in messages]}
+        self.graph.update_state(config_for(self._team.thread_id), notes, None if is_unfinished else "observe")

@@ -29,6 +29,13 @@ class RequestAccount(TypedDict):
     tally: NotRequired[Sequence[int]]
 
 
+class MemoryPage(TypedDict):
+    """A stretch of a role's memory."""
+
+    ids: list[str]  # of its messages, oldest first
+    previous: str | None  # the id of the message that holds the page before
+
+
 class Marks(TypedDict, total=False):
     """Our notes on a message. They ride in its `response_metadata`, which no provider is sent, and are stored."""
 
@@ -61,6 +68,7 @@ class Marks(TypedDict, total=False):
     cause: str  # the action that made it
     to: str  # the only role that is to hear it
     private: bool
+    memory_pages: dict[str, MemoryPage]  # by role
 
     # In a book
     read: bool  # the writer has taken up this message of the author's

@@ -1,124 +1,107 @@
 """The steps of roles at work: one role at a time observes, then thinks and acts until it rests."""
 
 import inspect
-import uuid
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Annotated, Any
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from langchain_core.messages import AIMessage, AnyMessage, BaseMessage
-from langgraph.graph import add_messages
-from pydantic import BaseModel
-from typing_extensions import TypedDict
-
-from unfray.actions import Actor
-from unfray.actions.scene import Scene
+from unfray.actions.action import as_action
+from unfray.actions.context import ActionContext
+from unfray.actions.memory import RoleMemory
+from unfray.actions.role import BaseRole, context_for, opening_actions
 from unfray.errors import ConfigError, ModelError
-from unfray.messages.marks import as_json, marked, stamped
+from unfray.kinds import OFFSET
 from unfray.runs import StopReason
 from unfray.runtime.caps import Caps
-from unfray.runtime.channels import RunOutput, Update
+from unfray.runtime.channels import Update
 from unfray.runtime.execution import execute
 from unfray.runtime.step import Step
+from unfray.sync_bridge import offload
+from unfray.team.recording import as_output, recorded
+from unfray.team.state import TeamState, Work
+
+_MAX_STEPS = {"react": 10, "by_order": 1000}
 
 
-class TeamInput(TypedDict, total=False):
-    messages: Annotated[list[AnyMessage], add_messages]
-
-
-class TeamState(TeamInput, RunOutput, total=False):
-    rounds: int  # how often a role was woken in this run
-    seen: dict[str, int]  # for each role, how many messages it has observed
-    memories: dict[str, list[str]]  # for each role, the ids of the messages that it has taken in
-    work: dict[str, Any] | None  # the role in hand, its queue, its next action and its steps so far
-    last: str  # the role that worked last
-    capped: bool
-
-
-def memory_of(name: str, state: Mapping[str, Any]) -> list[BaseMessage]:
-    """What a role made, noted or took in, in the order of the thread."""
-    taken = set(state.get("memories", {}).get(name, ()))
-    return [m for m in state.get("messages", []) if m.id in taken or m.response_metadata.get("role") == name]
-
-
-def noted(role: Actor, message: BaseMessage) -> BaseMessage:
-    return marked(stamped(message), role=role.name, private=True).model_copy(update={"id": str(uuid.uuid4())})
-
-
-@dataclass
-class Crew:
+class TeamSteps:
     """Each public method is a node."""
 
-    roles: Sequence[Actor]
-    max_rounds: int
-    max_total_tokens: int | None
-
-    def __post_init__(self) -> None:
-        self._caps = Caps(self.max_rounds, self.max_total_tokens)
-        self._named = {role.name: role for role in self.roles}
-        if not self.roles or len(self._named) < len(self.roles):
+    def __init__(self, roles: Sequence[BaseRole], max_rounds: int, max_total_tokens: int | None) -> None:
+        self._roles = {role.name: role for role in roles}
+        self._caps = Caps(max_rounds, max_total_tokens)
+        if not roles or len(self._roles) < len(roles):
             raise ConfigError("A team needs at least one role, and a different name for each.")
-        if self.max_rounds < 1 or (self.max_total_tokens is not None and self.max_total_tokens < 1):
+        if max_rounds < 1 or (max_total_tokens is not None and max_total_tokens < 1):
             raise ConfigError("max_rounds and max_total_tokens must be at least 1.")
 
     async def begin(self, state: TeamState, step: Step) -> Update:
         """Work that a cap cut short goes on. A new message drops work that failed."""
         work = state.get("work") if state.get("stop_reason") == StopReason.MAX_TOKENS else None
         step.restart_usage()
-        return {"rounds": 0, "work": work, "capped": False}
+        offset = {OFFSET: step.transcript.offset} if step.transcript.branch else {}
+        return {"rounds": 0, "work": work, "capped": False, **offset}
 
     async def observe(self, state: TeamState, step: Step) -> Update:
         """Wake the next role in turn that takes in a new message."""
-        messages, seen, names = state["messages"], dict(state.get("seen", {})), list(self._named)
-        start = names.index(state["last"]) + 1 if state.get("last") in names else 0
-        for role in (*self.roles[start:], *self.roles[:start]):
-            news = [m for m in messages[seen.get(role.name, 0) :] if _is_news(m, role)]
-            scene = Scene(step.caller, role._models, role, memory_of(role.name, state))
-            taken = list(await _call(scene, step, role.observe, news) or ()) if news else []
+        observed: list[RoleMemory] = []
+        for role in self._in_turn(after=state.get("last")):
+            memory = RoleMemory(role.name, state, step.transcript)
+            context = context_for(role, step.caller, memory)
+            news = await offload(memory.news)
+            taken = list(await _call(context, step, role.observe, news) or ()) if news else []
             if taken and (reason := self._caps.reached(rounds=state["rounds"], tokens=step.usage["total_tokens"])):
-                return {"seen": seen, "stop_reason": reason.value}
-            seen[role.name] = len(messages)
+                return recorded(state, step, observed) | {"stop_reason": reason.value}
+            await offload(memory.take_in, taken)
+            observed.append(memory)
             if taken:
-                return _woken(role, scene, taken, state) | {"seen": seen}
+                queue = [*context.queue.items, *map(context.queue.pack, opening_actions(role))]
+                work = Work(role=role.name, queue=queue, steps=0)
+                woken = {"work": work, "last": role.name, "rounds": state["rounds"] + 1}
+                return recorded(state, step, observed) | woken
         reason = StopReason.MAX_STEPS if state["capped"] else StopReason.DONE
-        return {"seen": seen, "stop_reason": reason.value}
+        return recorded(state, step, observed) | {"stop_reason": reason.value}
 
     async def think(self, state: TeamState, step: Step) -> Update:
-        role, work, scene = self._at_work(state, step)
-        if self._caps.reached(tokens=step.usage["total_tokens"]):
-            return {"stop_reason": StopReason.MAX_TOKENS.value}
-        if work["steps"] >= (role.max_steps or (10 if role.mode == "react" else 1000)):
-            capped = state["capped"] or role.mode == "react" or bool(scene.queue)
-            return {"work": None, "capped": capped}
-        action = await _call(scene, step, role.think)
-        onward = action and work | {"next": role._packed(action), "queue": scene.queue}
-        notes = _notes(role, scene.memory, state)
-        return {"work": onward, "messages": notes}
+        role, work, context = self._at_work(state, step)
+        if reason := self._caps.reached(tokens=step.usage["total_tokens"]):
+            return {"stop_reason": reason.value}
+        if work["steps"] >= (role.max_steps or _MAX_STEPS[role.mode]):
+            return {"work": None, "capped": state["capped"] or role.mode == "react" or bool(work["queue"])}
+        action = await _call(context, step, role.think)
+        onward = (
+            {**work, "next": context.queue.pack(as_action(action)), "queue": context.queue.items} if action else None
+        )
+        if not context.memory.notes:
+            return {"work": onward}
+        context.memory.take_in_own()
+        return recorded(state, step, [context.memory]) | {"work": onward}
 
     async def act(self, state: TeamState, step: Step) -> Update:
-        role, work, scene = self._at_work(state, step)
-        action = role._unpacked(work["next"])
-        output = await _call(scene, step, role.act, action)
-        said = _notes(role, scene.memory, state)
-        if output is not None:
-            message = output if isinstance(output, BaseMessage) else AIMessage(_as_text(output))
-            said = [note for note in said if note.content != message.content]  # the output is remembered anyway
-            message = marked(stamped(message), role=role.name, cause=action.name, private=False)
-            said.append(message.model_copy(update={"id": str(uuid.uuid4()), "name": role.name}))
-        onward = work | {"queue": scene.queue, "steps": work["steps"] + 1}
-        return {"work": onward, "messages": said}
+        role, work, context = self._at_work(state, step)
+        action = context.queue.unpack(work["next"])
+        result = await _call(context, step, role.act, action)
+        output = None if result is None else as_output(role.name, action.name, result)
+        onward = {**work, "queue": context.queue.items, "steps": work["steps"] + 1}
+        context.memory.take_in_own()
+        return recorded(state, step, [context.memory], output) | {"work": onward}
 
-    def _at_work(self, state: TeamState, step: Step) -> tuple[Actor, dict[str, Any], Scene]:
-        work = state["work"] or {}
-        if not (role := self._named.get(work["role"])):
+    def _in_turn(self, after: str | None) -> list[BaseRole]:
+        roles = list(self._roles.values())
+        start = list(self._roles).index(after) + 1 if after in self._roles else 0
+        return roles[start:] + roles[:start]
+
+    def _at_work(self, state: TeamState, step: Step) -> tuple[BaseRole, Work, ActionContext]:
+        work = state["work"]
+        assert work
+        if not (role := self._roles.get(work["role"])):
             raise ConfigError(f"The thread was left in the hands of {work['role']}, who is not in this team.")
-        return role, work, Scene(step.caller, role._models, role, memory_of(role.name, state), list(work["queue"]))
+        memory = RoleMemory(role.name, state, step.transcript)
+        return role, work, context_for(role, step.caller, memory, work["queue"])
 
 
-async def _call(scene: Scene, step: Step, work: Callable[..., Any], *args: Any) -> Any:
+async def _call(context: ActionContext, step: Step, work: Callable[..., Any], *args: Any) -> Any:
     """A user's code, which may block or be a coroutine, in a run of either kind."""
     try:
-        with scene.entered():
+        with context.entered():
             result = await execute(lambda: work(*args), None, None, step.run)
             while inspect.isawaitable(pending := result):
                 result = await execute(None, lambda: pending, None, step.run)
@@ -127,32 +110,3 @@ async def _call(scene: Scene, step: Step, work: Callable[..., Any], *args: Any) 
             step.add_usage(step.caller.unfinished.estimated_usage())
         raise
     return result
-
-
-def _woken(role: Actor, scene: Scene, taken: list[BaseMessage], state: TeamState) -> Update:
-    """The update by which a role remembers what it took in, and sets to work."""
-    memories = state.get("memories", {})
-    ids = [*memories.get(role.name, ()), *(message.id for message in taken)]
-    return {
-        "work": {"role": role.name, "queue": [*scene.queue, *role._agenda()], "steps": 0},
-        "memories": memories | {role.name: ids},
-        "last": role.name,
-        "messages": _notes(role, scene.memory, state),
-        "rounds": state["rounds"] + 1,
-    }
-
-
-def _is_news(message: BaseMessage, role: Actor) -> bool:
-    marks = message.response_metadata
-    return marks.get("role") != role.name and not marks.get("private")
-
-
-def _notes(role: Actor, memory: list[BaseMessage], state: TeamState) -> list[BaseMessage]:
-    """What the role added to its memory in this step."""
-    return [noted(role, message) for message in memory[len(memory_of(role.name, state)) :]]
-
-
-def _as_text(output: Any) -> str:
-    if isinstance(output, BaseModel):
-        return output.model_dump_json()
-    return output if isinstance(output, str) else as_json(output)

@@ -9,8 +9,8 @@ from langgraph.channels import EphemeralValue
 from langgraph.graph import add_messages
 from typing_extensions import TypedDict
 
-from unfray.actions import Action, Actor
-from unfray.actions.scene import Scene
+from unfray.actions import Action, BaseRole
+from unfray.actions.context import ActionContext
 from unfray.errors import Fault, ModelError
 from unfray.messages.marks import marked, stamped, text_of
 from unfray.models.endpoint import Models
@@ -155,9 +155,9 @@ class Writer:
         """What an action gives. `key` names its place in the book: a section, or the outline."""
         character = self.system_prompt or book.say(_AUTHORS[book.kind])
         rule = language_rule(book.language) if book.language else ""
-        author = Actor(system_prompt=f"{character} {rule}".strip())
+        author = BaseRole(system_prompt=f"{character} {rule}".strip())
         try:
-            with Scene(step.caller, self.models, author).entered():
+            with ActionContext(step.caller, self.models, author).entered():
                 return await action.run(AIMessage(book.topic))
         except ModelError as error:
             if error.fault not in (Fault.MODERATION, Fault.EMPTY):
