@@ -1,26 +1,67 @@
 """What a graph declares about itself. Its checkpoints carry the name, so a store needs no graph to look it up."""
 
 from collections.abc import Container, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 KIND = "unfray_kind"  # in a run's `configurable`, from where LangGraph copies it into each checkpoint's metadata
 OFFSET = "messages_offset"  # the state field that says how much of the transcript has left `messages`
 
+Path = tuple[str | int, ...]  # a state field, and the keys that lead to a value within it
+
 
 @dataclass(frozen=True)
+class Derived:
+    """A state field that was made of a transcript's first messages, and may quote them."""
+
+    field: str
+    read_to: tuple[Path, ...]  # where the state holds the id of the last message that was read for it
+    empty: object = None  # its value before any was read
+    covers_folded: bool = False  # whether it has read each message that has left the state
+
+
+@dataclass(frozen=True, eq=False)
 class GraphKind:
     name: str
-    title: tuple[str, ...] = ()  # the path in the state of a thread's title. Without one, it is the first question
+    title: Path = ()  # of a thread. Without one, it is the first question
     hidden: tuple[str, ...] = ()  # the state fields that no stream shows
     may_branch: bool = False  # whether a history that is sent again, and differs, takes the thread back
     shows_folded: bool = False  # whether `messages` in its results includes those that have left the state
 
+    # What must follow the transcript when a thread is rewound or forked. The graph makes a dropped field anew.
+    derived: tuple[Derived, ...] = ()  # dropped together, if one knows a message that is gone
+    bookkeeping: tuple[str, ...] = ()  # dropped with them, and whenever no checkpoint is older than the cut
+    has_exact_marks: bool = False  # whether both may stay even then, as `read_to` tells all that they know
+    progress: tuple[str, ...] = ()  # dropped unless the thread is cut just where their checkpoint ended
+    answers: tuple[str, ...] = ()  # they may quote the latest messages
 
-UNDECLARED = GraphKind("", may_branch=True)
-AGENT = GraphKind("agent", hidden=("draft",), may_branch=True)
-ROLEPLAY = GraphKind("roleplay", shows_folded=True)
-TEAM = GraphKind("team", shows_folded=True)
+
+AGENT = GraphKind(
+    "agent",
+    hidden=("draft",),
+    may_branch=True,
+    derived=(
+        Derived("summary", (("fold", "to"),), empty="", covers_folded=True),
+        Derived("entities", (("fold", "read"),), empty={}),
+    ),
+    bookkeeping=("fold", "recalled"),
+    answers=("draft", "structured_response"),
+)
+UNDECLARED = replace(AGENT, name="", hidden=())  # any graph may hold the agent's nodes
+_READ_BY_SIDES: tuple[Path, ...] = tuple(
+    ("sides", side, "fold", *mark)
+    for side in ("user", "assistant")
+    for mark in (("to",), ("summarising", 0), ("read",), ("reading", 0))
+)
+ROLEPLAY = GraphKind(
+    "roleplay",
+    shows_folded=True,
+    derived=(Derived("sides", _READ_BY_SIDES),),
+    has_exact_marks=True,
+    progress=("speaker", "rounds", "ending", "stop_reason", "draft", "deliverable", OFFSET),
+    answers=("draft", "deliverable"),
+)
+TEAM = GraphKind("team", shows_folded=True, bookkeeping=("seen", "memories", "work"), answers=("work",))
 WRITER = GraphKind("writer", title=("order", "topic"))
 
 _BY_NAME = {kind.name: kind for kind in (UNDECLARED, AGENT, ROLEPLAY, TEAM, WRITER)}

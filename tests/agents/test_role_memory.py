@@ -14,6 +14,10 @@ from unfray.testing import ScriptedModel
 THREAD = {"configurable": {"thread_id": "t"}}
 
 
+def saved_state(store):
+    return store.get_tuple(THREAD).checkpoint["channel_values"]
+
+
 def texts(messages):
     return [message.text for message in messages]
 
@@ -83,7 +87,7 @@ def test_roles_remember_on_a_store_what_they_do_with_the_whole_thread_in_the_sta
         stored, whole = (team.run(said) for team in teams)
         assert (texts(stored.messages), stored.stop_reason) == (texts(whole.messages), whole.stop_reason)
     assert remembered(teams[0]) == remembered(teams[1])
-    assert len(store.state("t")["messages"]) < 12
+    assert len(saved_state(store)["messages"]) < 12
     assert texts(teams[0].graph.get_state(THREAD).values["messages"]) == texts(store.messages("t"))
 
 
@@ -216,7 +220,8 @@ def test_late_steps_of_one_run_hold_no_more_than_early_ones(store):
 
     role = Tireless("A", max_steps=60, checkpointer=store, thread_id="t")
     sizes = [
-        len(repr(store.state("t"))) for _ in role.graph.stream({"messages": ["go"]}, THREAD | {"recursion_limit": 200})
+        len(repr(saved_state(store)))
+        for _ in role.graph.stream({"messages": ["go"]}, THREAD | {"recursion_limit": 200})
     ]
     assert max(sizes[-60:]) <= 1.05 * max(sizes[:60])
     assert store.messages("t")[-1].name == "A"

@@ -28,6 +28,7 @@ class PlayInput(TypedDict, total=False):
 
 
 class PlayOutput(PlayInput, RunOutput, total=False):
+    messages_offset: int
     specified_task: str
     plan: list[str]
     rounds: int

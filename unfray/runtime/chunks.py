@@ -1,5 +1,6 @@
 """The chunks of LangGraph's streams, whose form depends on the options of the call."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from unfray.upstream import INTERRUPT
@@ -9,6 +10,19 @@ def payload_of(chunk: Any) -> Any:
     """What the chunk carries, without its mode and its namespace."""
     payload = chunk[-1] if isinstance(chunk, tuple) else chunk
     return payload["data"] if _is_typed(payload) else payload
+
+
+def with_payload(chunk: Any, payload: Any) -> Any:
+    if isinstance(chunk, tuple):
+        return (*chunk[:-1], payload)
+    return chunk | {"data": payload} if _is_typed(chunk) else payload
+
+
+def mode_of(chunk: Any, asked: str | Sequence[str]) -> str:
+    """`asked` is the call's `stream_mode`. A chunk names its own only if that is a list."""
+    if _is_typed(chunk):
+        return str(chunk["type"])
+    return asked if isinstance(asked, str) else str(chunk[-2])
 
 
 def is_from_subgraph(chunk: Any) -> bool:

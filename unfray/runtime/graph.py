@@ -94,13 +94,17 @@ class ThreadGraph(CompiledStateGraph[Any, Any, Any, Any]):
             config = patch_configurable(config, {RUN: run, KIND: kind_of_graph(self).name})
             if config.get("callbacks"):  # our nodes redact their own errors, but the graph may have others
                 config = with_redaction(config)
+            unfolding = None
+            if kind_of_graph(self).shows_folded:
+                unfolding = Unfolding(turn.thread, turn.checkpoint_id) if turn else Unfolding()
+                is_node = CONFIG_KEY_TASK_ID in config["configurable"]
+                options = unfolding.prepare(options, "values" if is_node else self.stream_mode)
             stream: Any = (super().stream if is_blocking() else super().astream)(given, config, **options)
             chunks = stream_sync_or_async(interruptible, cancellable, stream, run.cancelled.set)
-            unfolding = Unfolding(turn.thread, turn.checkpoint_id) if turn and turn.kind.shows_folded else None
             try:
                 async for chunk in chunks:
                     if unfolding:
-                        await unfolding.mend(chunk)
+                        chunk = await unfolding.mend(chunk)
                     if is_pause(chunk):
                         pauses.append(chunk)
                         continue
@@ -148,7 +152,8 @@ class ThreadGraph(CompiledStateGraph[Any, Any, Any, Any]):
     async def _unfolded(self, state: StateSnapshot, config: RunnableConfig) -> StateSnapshot:
         is_folded = kind_of_graph(self).shows_folded and state.values.keys() >= {OFFSET, "messages"}
         if is_folded and (thread := self._thread(ensure_config(self.config, config))):
-            await Unfolding(thread, state.config["configurable"]["checkpoint_id"]).fill(state.values)
+            unfolding = Unfolding(thread, state.config["configurable"]["checkpoint_id"])
+            return state._replace(values=await unfolding.whole(state.values))
         return state
 
     def _show_as_paused(self, state: Any, run: Run, shown: str | Sequence[str]) -> None:

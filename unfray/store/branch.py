@@ -8,7 +8,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage, RemoveMessage
 from langgraph.checkpoint.base import CheckpointTuple
 
-from unfray.kinds import AGENT
+from unfray.kinds import UNDECLARED
 from unfray.store import locks, records, time_travel
 from unfray.store.ranges import Ranges
 from unfray.store.records import Record
@@ -97,11 +97,11 @@ class Branch:
             if undone:
                 base = time_travel.before(rows, base, undone)
                 time_travel.drop_subgraphs_after(rows, base)
-            if base.kind is not AGENT:
+            if base.kind is UNDECLARED:  # its fields may not be ours, so none is written
                 return records.derive(rows, base, transcript).id
-            memory, offset = _memory_of(rows, base, transcript)
-            rest = {name: value for name, value in base.values.items() if name not in memory}
-            record = records.derive(rows, replace(base, values=rest), transcript, offset=offset)
+            memory, offset = _derived_from(rows, base, transcript)
+            rest = time_travel.without(base, [*memory, *base.kind.bookkeeping])
+            record = records.derive(rows, rest, transcript, offset=offset)
             records.write(rows, replace(record, values=record.values | records.packed(rows, record, memory).values))
             return record.id
 
@@ -143,20 +143,17 @@ def amended(rows: Rows, record: Record, changes: Sequence[BaseMessage]) -> Recor
     return records.derive(rows, record, transcript, offset=offset)
 
 
-def _memory_of(rows: Rows, record: Record, transcript: Ranges) -> tuple[dict[str, Any], int]:
-    """The latest summary and entities that were made of this transcript's messages alone, and the summary's offset."""
-
-    def latest(mark: str) -> tuple[Record, dict[str, Any]]:
-        for older in records.lineage(rows, record):
-            if time_travel.is_made_of(rows, older, mark, transcript):
-                return older, records.value_of(rows, older, "fold") or {}
-        return Record(), {}
-
-    (folded, fold), (noted, notes) = latest("to"), latest("read")
-    memory: dict[str, Any] = {
-        "summary": records.value_of(rows, folded, "summary") or "",
-        "entities": records.value_of(rows, noted, "entities") or {},
-        "fold": fold | {"read": notes.get("read")},
-        "recalled": [],
-    }
-    return memory, folded.offset
+def _derived_from(rows: Rows, record: Record, transcript: Ranges) -> tuple[dict[str, Any], int]:
+    """Each derived field as it was last made of this transcript's messages alone, with its marks; and the offset."""
+    values: dict[str, Any] = {}
+    offset = 0
+    for derived in record.kind.derived:
+        line = records.lineage(rows, record)
+        source = next((older for older in line if time_travel.is_made_of(rows, older, derived, transcript)), Record())
+        values[derived.field] = records.value_of(rows, source, derived.field) or derived.empty
+        for holder, mark in derived.read_to:  # a graph that may branch keeps each mark right inside a field
+            marks = records.value_of(rows, source, str(holder)) or {}
+            values[str(holder)] = values.get(str(holder), marks) | {mark: marks.get(mark)}
+        if derived.covers_folded:
+            offset = source.offset
+    return values, offset

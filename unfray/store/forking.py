@@ -5,12 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
 
+from unfray.kinds import Derived
 from unfray.store import index, records, time_travel
 from unfray.store.ranges import Ranges
 from unfray.store.records import Record
 from unfray.store.rows import Rows
-
-_FROM_ANSWERS = ("draft", "structured_response")
 
 
 def copy_line(source: Rows, last: Record, target: Rows) -> Record:
@@ -75,26 +74,29 @@ def _edits(source: Rows, unshown: Ranges, keys: Mapping[int, int]) -> list[tuple
 
 def _cleaned(rows: Rows, line: list[Record], unshown: Ranges, edits: list[tuple[int, int]]) -> Iterator[Record]:
     """The checkpoints, oldest first, without what came of unshown messages. A summary passes that on to the next."""
-    current, tainted = _memory(rows, line[0]), False
+    current, tainted = _derived_values(rows, line[0]), False
     for record in reversed(line):
         values = {name: value for name, value in record.values.items() if not name.startswith("__")}  # unread input
         record = replace(record, values=values)
         if unshown.runs and record.id != line[0].id:
-            memory = _memory(rows, record)
-            read = (
-                record.transcript[: record.offset] if record.offset and "entities" not in memory else record.transcript
-            )
-            tainted = bool(memory) and (tainted or read.without(unshown) != read)
-            if tainted and memory != current:
-                record = time_travel.without_memory(record)
+            derived = _derived_values(rows, record)
+            only_folded = all(each.covers_folded for each in record.kind.derived if each.field in derived)
+            read = record.transcript[: record.offset] if record.offset and only_folded else record.transcript
+            tainted = bool(derived) and (tainted or read.without(unshown) != read)
+            if tainted and derived != current:
+                record = time_travel.without_derived(record)
             record = _with_shown_messages(record, unshown, edits)
         yield record
 
 
-def _memory(rows: Rows, record: Record) -> dict[str, object]:
-    """The summary and the entities, still packed, unless they are empty."""
-    empty = [None, *(rows.codec.pack(value, {}) for value in (None, "", dict[str, object]()))]
-    return {name: record.values[name] for name in ("summary", "entities") if record.values.get(name) not in empty}
+def _derived_values(rows: Rows, record: Record) -> dict[str, object]:
+    """The derived fields, still packed, unless they are empty."""
+
+    def is_filled(derived: Derived) -> bool:
+        empty = [None, rows.codec.pack(None, {}), rows.codec.pack(derived.empty, {})]
+        return record.values.get(derived.field) not in empty
+
+    return {each.field: record.values[each.field] for each in record.kind.derived if is_filled(each)}
 
 
 def _with_shown_messages(record: Record, unshown: Ranges, edits: list[tuple[int, int]]) -> Record:
@@ -110,8 +112,8 @@ def _with_shown_messages(record: Record, unshown: Ranges, edits: list[tuple[int,
     lists = {name: shown(which) for name, which in record.lists.items()}
     if lists == record.lists:
         return record
-    values = {name: value for name, value in record.values.items() if name not in _FROM_ANSWERS}
-    return replace(record, lists=lists, values=values, offset=len(shown(record.transcript[: record.offset])))
+    record = time_travel.without(record, record.kind.answers)
+    return replace(record, lists=lists, offset=len(shown(record.transcript[: record.offset])))
 
 
 def _share_blobs(source: Rows, target: Rows, owner: str) -> bool:

@@ -14,6 +14,7 @@ from langchain_core.messages import BaseMessage
 from unfray.cache import footprint
 from unfray.errors import ConfigError, StoreError
 from unfray.gil import sharing_gil
+from unfray.kinds import OFFSET
 from unfray.messages.convert import to_messages
 from unfray.messages.marks import stamped, text_of
 from unfray.store import forking, hidden, index, records, time_travel
@@ -99,7 +100,8 @@ class ThreadStore(Saver):
     def state(self, thread_id: str) -> dict[str, Any]:
         """The thread's latest state, such as its `summary` and `entities`, with no need of its graph."""
         with self._read_long(thread_id) as rows:
-            return records.state_of(rows, records.latest(rows).child())
+            record = records.latest(rows).child()
+            return records.state_of(rows, time_travel.without(record, [OFFSET]) if record.kind.shows_folded else record)
 
     def search(self, query: str, thread_id: str | None = None, *, limit: int = 20, prefix: str = "") -> list[Hit]:
         """The messages that best match the query's words, in one thread or in all."""
@@ -240,10 +242,7 @@ def _add(sql: Batches, rows: Rows, record: Record, messages: Sequence[BaseMessag
 
 
 def _declared_title(rows: Rows, record: Record) -> str:
-    path = record.kind.title
-    value = records.value_of(rows, record, path[0]) if path else None
-    for name in path[1:]:
-        value = value.get(name) if isinstance(value, dict) else None
+    value = time_travel.value_at(rows, record, record.kind.title) if record.kind.title else None
     return value if isinstance(value, str) else ""
 
 

@@ -1,24 +1,25 @@
 """A thread as it was at an earlier point, for forks and rewinds."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from langchain_core.messages import BaseMessage
 
 from unfray.errors import StoreError
-from unfray.kinds import OFFSET
+from unfray.kinds import OFFSET, Derived, Path
 from unfray.messages.convert import to_messages
 from unfray.store import records
 from unfray.store.ranges import Ranges
 from unfray.store.records import Record
 from unfray.store.rows import Rows
 
-_MEMORY = ("summary", "entities", "fold", "recalled", OFFSET)
 _FIRST_GONE = 4  # the messages that date a cut. Several, since an edit may have replaced one
 
 
 def state_at(rows: Rows, at: int | str) -> Record:
-    """The thread at a point: no later message is in its transcript, nor in its summary."""
+    """The thread at a point: no later message is in its transcript, nor in what was derived from that."""
     latest = records.latest(rows)
     if isinstance(at, str):
         if record := records.find(rows, "", at):
@@ -31,10 +32,13 @@ def state_at(rows: Rows, at: int | str) -> Record:
     kept, then = latest.transcript[:at], latest
     if gone := [str(message.id) for message in rows.load(latest.transcript[at : at + _FIRST_GONE])]:
         then = before(rows, latest, gone)
-        is_older = not holds_any(rows, then, gone)  # if no checkpoint is, only memory can be undone
-        if not (is_older and all(is_made_of(rows, then, mark, kept) for mark in ("to", "read"))):
-            then = without_memory(then)
-    return replace(then, lists=then.lists | {"messages": kept})
+        is_older = not holds_any(rows, then, gone)  # if no checkpoint is, only what is declared can be undone
+        is_sound = all(is_made_of(rows, then, each, kept) for each in then.kind.derived)
+        if not (is_sound and (is_older or then.kind.has_exact_marks)):
+            then = without_derived(then)
+        if len(then.transcript) != len(kept):
+            then = without(then, then.kind.progress)
+    return replace(then, lists=then.lists | {"messages": kept}, offset=min(then.offset, at))
 
 
 def before(rows: Rows, record: Record, ids: Sequence[str]) -> Record:
@@ -50,18 +54,36 @@ def holds_any(rows: Rows, record: Record, ids: Sequence[str]) -> bool:
     return any(rows.position(each, record.transcript) is not None for each in ids)
 
 
-def is_made_of(rows: Rows, record: Record, mark: str, transcript: Ranges) -> bool:
-    """Whether the summary (the mark "to") or the entities ("read") know only how this transcript begins."""
-    fold = records.value_of(rows, record, "fold")
-    last_id = fold.get(mark) if isinstance(fold, dict) else None
-    last = rows.position(last_id, record.transcript) if last_id else None
-    count = max(record.offset if mark == "to" else 0, 0 if last is None else last + 1)
+def is_made_of(rows: Rows, record: Record, derived: Derived, transcript: Ranges) -> bool:
+    """Whether a checkpoint's derived field has read only how this transcript begins."""
+    count = record.offset if derived.covers_folded else 0
+    for path in derived.read_to:
+        last_id = value_at(rows, record, path)
+        if isinstance(last_id, str) and (last := rows.position(last_id, record.transcript)) is not None:
+            count = max(count, last + 1)
     return record.transcript[:count] == transcript[:count]
 
 
-def without_memory(record: Record) -> Record:
-    """With no message folded, so that the next turn makes the summary and the entities anew."""
-    return replace(record, values={k: v for k, v in record.values.items() if k not in _MEMORY}, offset=0)
+def value_at(rows: Rows, record: Record, path: Path) -> Any:
+    """None if the state has nothing there."""
+    with suppress(LookupError, TypeError):
+        value = records.value_of(rows, record, str(path[0]))
+        for key in path[1:]:
+            value = value[key]
+        return value
+    return None
+
+
+def without_derived(record: Record) -> Record:
+    """With no message folded, so that the next run derives its fields anew."""
+    kind = record.kind
+    return without(record, [*(each.field for each in kind.derived), *kind.bookkeeping, OFFSET])
+
+
+def without(record: Record, fields: Collection[str]) -> Record:
+    """Without its offset, a state holds all its messages again."""
+    values = {name: value for name, value in record.values.items() if name not in fields}
+    return replace(record, values=values, offset=0 if OFFSET in fields else record.offset)
 
 
 def unfinished(rows: Rows, record: Record) -> list[BaseMessage]:
