@@ -16,7 +16,7 @@ from unfray.memory.transcript import StateTranscript, Transcript, count_through
 from unfray.runs import config_for
 from unfray.runtime.thread import Rewrite
 from unfray.store import locks
-from unfray.store.records import is_trigger
+from unfray.store.checkpoint import is_trigger
 from unfray.sync_bridge import call_sync_or_async
 
 

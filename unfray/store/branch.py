@@ -1,7 +1,8 @@
 """The transcript that one checkpoint names, as the graphs read and amend it."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,11 +10,14 @@ from langchain_core.messages import BaseMessage, RemoveMessage
 from langgraph.checkpoint.base import CheckpointTuple
 
 from unfray.kinds import UNDECLARED
-from unfray.store import locks, records, time_travel
+from unfray.store import locks, memos, pruning, records, time_travel
+from unfray.store.checkpoint import Record
+from unfray.store.database import NoSuchThread
 from unfray.store.ranges import Ranges
-from unfray.store.records import Record
 from unfray.store.rows import Rows
 from unfray.store.saver import Saver, config_of
+
+_reading: ContextVar["tuple[Branch, Rows, Ranges] | None"] = ContextVar("unfray_reading", default=None)
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,7 @@ class Branch:
     store: Saver
     thread_id: str
     checkpoint_id: str | None = None
+    ns: str = ""  # a subgraph's namespace
 
     def lock(self) -> AbstractAsyncContextManager[locks.Waiter]:
         """Be the thread's only writer, among all processes."""
@@ -30,42 +35,63 @@ class Branch:
 
     def checkpoint(self) -> CheckpointTuple | None:
         """Its messages are shared, and must not be changed."""
-        return self.store._tuple(config_of(self.thread_id, "", self.checkpoint_id or ""), shared=True)
+        return self.store._tuple(config_of(self.thread_id, self.ns, self.checkpoint_id or ""), shared=True)
+
+    def cost_nothing(self, task_id: str) -> None:
+        """Say that a task may run again for free, so its writes need not reach the disk. This does not block."""
+        if buffer := self.store._buffer(self.thread_id, self.ns):
+            buffer.free_tasks.add(task_id)
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Let `search`, `read`, `locate` and `rows` share one transaction. Use the store in no other way meanwhile."""
+        with self._transcript(cached=False) as (rows, transcript):
+            token = _reading.set((self, rows, transcript))
+            try:
+                yield
+            finally:
+                _reading.reset(token)
 
     def read(self, positions: Iterable[int]) -> dict[int, BaseMessage]:
         """The messages are shared, and must not be changed."""
-        with self.store._open(self.thread_id) as rows:
-            transcript = self._record(rows).transcript
-            numbers = {at: seq for at in positions if (seq := transcript.number(at)) is not None}
-            return dict(zip(numbers, self.store._peek(rows, numbers.values()), strict=True))
+        with self._transcript() as (rows, transcript):
+            return self._peek(rows, transcript, positions)
 
     def search(self, query: Mapping[str, float], before: int) -> dict[int, float]:
-        with self.store._open(self.thread_id) as rows:
-            return self.store._scores(rows, query, self._record(rows).transcript[:before])
+        with self._transcript(cached=False) as (rows, transcript):
+            return self.store._cache.scores(rows, query, transcript[:before])
 
     def locate(self, ids: Iterable[str], before: int) -> dict[int, BaseMessage]:
-        """Those of these messages that stand before a position."""
-        with self.store._open(self.thread_id) as rows:
-            past = self._record(rows).transcript[:before]
-            places = (rows.position(each, past) for each in ids)
-            return {at: rows.load(past[at : at + 1])[0] for at in places if at is not None}
+        """Those of these messages that stand before a position. They are shared, and must not be changed."""
+        with self._transcript() as (rows, transcript):
+            return self._peek(rows, transcript, self.store._cache.positions(rows, ids, transcript[:before]))
 
     def rows(self, before: int) -> tuple[int, Ranges]:
         """The thread's key and its first messages' row numbers, which name those messages for good."""
-        with self.store._open(self.thread_id) as rows:
-            return rows.id, self._record(rows).transcript[:before]
+        with self._transcript() as (rows, transcript):
+            return rows.id, transcript[:before]
+
+    def memo(self, key: str) -> Any:
+        """What `keep_memo` last kept under this name, or None."""
+        with suppress(NoSuchThread), self.store._transaction(self.thread_id) as rows:
+            return memos.read(rows, key)
+        return None
+
+    def keep_memo(self, key: str, value: Any) -> None:
+        """Keep a small value for the whole thread. A rewind drops it, and a fork leaves it behind."""
+        with self.store._transaction(self.thread_id, write=True, create=True) as rows:
+            memos.keep(rows, key, value)
 
     def vectors(self, model: str, numbers: Sequence[int]) -> dict[int, bytes]:
-        with self.store._open(self.thread_id) as rows:
+        with self.store._transaction(self.thread_id) as rows:
             key = rows.codec.number(model)
             statement = f"SELECT seq, body FROM unfray_vectors WHERE thread = ? AND model = {key} AND seq"
             return {seq: rows.codec.unseal(body) for seq, body in rows.among(statement, numbers)}
 
     def keep_vectors(self, model: str, vectors: Mapping[int, bytes]) -> None:
-        with self.store._open(self.thread_id, write=True) as rows:
-            for seq, vector in vectors.items():
-                row = (rows.id, rows.codec.number(model), seq, rows.codec.seal(vector))
-                rows.sql("INSERT INTO unfray_vectors VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING", *row)
+        with self.store._transaction(self.thread_id, write=True) as rows:
+            new = [(rows.id, rows.codec.number(model), seq, rows.codec.seal(each)) for seq, each in vectors.items()]
+            rows.insert("unfray_vectors", new, "ON CONFLICT DO NOTHING")
 
     def when_said(self, position: int) -> tuple["Branch", int, str]:
         """The branch as it first held a message, the message's position then, and the summary then."""
@@ -113,19 +139,35 @@ class Branch:
 
     def end_turn(self, *, abandoned: bool = False) -> None:
         """Drop the turn's inner checkpoints and count its usage, unless it has more to run."""
-        with self.store._open(self.thread_id, write=True, durable=True) as rows:
-            record = self._record(rows)
-            if record.needs_ancestors or (not abandoned and not records.is_finished(rows, record)):
-                return
-            if abandoned:
-                rows.spend(records.uncounted_usage(rows, record))
-                records.end_turn(rows)
-            elif records.end_turn(rows):
-                usage = records.value_of(rows, record, "usage")
-                rows.spend(usage if isinstance(usage, dict) else {})
+        buffer = self.store._buffer(self.thread_id, self.ns)
+        if buffer and buffer.ended and buffer.is_empty:
+            return
+        with self.store._open(self.thread_id, ns=self.ns, write=True, durable=not self.ns) as rows:
+            pruning.end_turn(rows, self._record(rows), abandoned=abandoned)
+
+    @contextmanager
+    def _transcript(self, *, cached: bool = True) -> Iterator[tuple[Rows, Ranges]]:
+        """A run's own reads leave what it holds back as it is. If `cached`, they may need no transaction."""
+        buffer = self.store._buffer(self.thread_id, self.ns)
+        if (shared := _reading.get()) and shared[0] == self:
+            yield shared[1:]
+        elif saved := buffer and buffer.same_transcript(self.checkpoint_id):
+            opened = (
+                self.store._from_cache(self.thread_id, saved) if cached else self.store._transaction(self.thread_id)
+            )
+            with opened as rows:
+                yield rows, saved.record.transcript
+        else:
+            with self.store._open(self.thread_id, ns=self.ns) as rows:
+                yield rows, self._record(rows).transcript
+
+    def _peek(self, rows: Rows, transcript: Ranges, positions: Iterable[int]) -> dict[int, BaseMessage]:
+        numbers = {at: seq for at in positions if (seq := transcript.number(at)) is not None}
+        return dict(zip(numbers, self.store._cache.peek(rows, numbers.values()), strict=True))
 
     def _record(self, rows: Rows) -> Record:
-        return records.recent(rows, "", self.checkpoint_id) or records.latest(rows)
+        found = records.recent(rows, self.ns, self.checkpoint_id) or records.find(rows, self.ns)
+        return found or Record(ns=self.ns)
 
 
 def amended(rows: Rows, record: Record, changes: Sequence[BaseMessage]) -> Record:

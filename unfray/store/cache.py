@@ -1,23 +1,24 @@
 """What a store keeps in memory between transactions, by the thread's key. Each part is bounded in bytes."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
+import cachetools
 from langchain_core.messages import BaseMessage
 
 from unfray.cache import LRUCache, footprint
 from unfray.store import index
-from unfray.store.codec import LONG_TEXT
+from unfray.store.checkpoint import Record
+from unfray.store.codec import Blobs
 from unfray.store.ranges import Ranges
-from unfray.store.records import Record
 from unfray.store.rows import Known, Rows
 from unfray.text import forget_texts
 
 on_delete: list[Callable[[], None]] = [index.forget, forget_texts]  # for caches that hold text, but not by thread
 
 _MB = 1_000_000
-_QUOTED = 256
+_QUOTED_BYTES = 1_000_000  # of one thread. A message that would take a tenth of that is read each time
 
 Sizes = dict[int, int]  # the bytes of messages, by row number
 
@@ -28,13 +29,15 @@ class State(NamedTuple):
     record: Record
     messages: Known
     sizes: Sizes
+    blobs: Blobs
 
 
 class Cache:
     def __init__(self) -> None:
         self._states: LRUCache[State] = LRUCache(256, max_bytes=48 * _MB)
         self._running: dict[str, dict[tuple[int, bool], State]] = {}
-        self._quoted: LRUCache[tuple[Known, Sizes]] = LRUCache(32, max_bytes=16 * _MB)
+        self._quoted: LRUCache[cachetools.LRUCache[int, BaseMessage]] = LRUCache(256, max_bytes=16 * _MB)
+        self._numbers: LRUCache[int] = LRUCache(4096)  # the rows of folded messages, by their ids
         self._lexicons: LRUCache[index.Lexicon] = LRUCache(16)  # each has at most 2 MB
         self.vectors: LRUCache[tuple[str, dict[int, bytes]]] = LRUCache(256, max_bytes=64 * _MB)  # a model's, by row
 
@@ -48,29 +51,48 @@ class Cache:
             self._running.pop(thread_id, None)
 
     def fill(self, rows: Rows, ns: str) -> None:
-        if state := self._state(rows, ns):
+        """A graph and its subgraphs hand messages to each other, so it knows those of both."""
+        if other := self._state(rows, nested=not ns):
+            rows.known |= other.messages
+        if state := self._state(rows, nested=bool(ns)):
             rows.last = state.record
             rows.known |= state.messages
+            rows.state_blobs.maps.append(state.blobs)
 
     def remember(self, rows: Rows, record: Record) -> None:
         lists = (which[record.offset :] if name == "messages" else which for name, which in record.lists.items())
         messages = {seq: rows.known[seq] for which in lists for seq in which}
-        key, before = (rows.id, bool(record.ns)), self._state(rows, record.ns)
-        state = State(record, messages, _sizes(messages, before.sizes if before else {}))
-        self._states.put(key, state, sum(state.sizes.values()))
+        key, before = (rows.id, bool(record.ns)), self._state(rows, nested=bool(record.ns))
+        blobs = dict(rows.state_blobs.maps[0])
+        state = State(record, messages, _sizes(messages, before.sizes if before else {}), blobs)
+        self._states.put(key, state, sum(state.sizes.values()) + sum(map(len, blobs.values())))
         self._running.get(rows.name, {})[key] = state
 
     def peek(self, rows: Rows, numbers: Collection[int]) -> list[BaseMessage]:
         """Folded messages, to be read and not changed. A turn reads the same ones several times."""
-        quoted, sizes = self._quoted.get(rows.id) or ({}, {})
-        rows.known |= quoted
+        quoted = self._quoted.take(rows.id) or cachetools.LRUCache(_QUOTED_BYTES, getsizeof=footprint)
+        rows.known |= {seq: quoted[seq] for seq in numbers if seq in quoted}
         found = rows.peek(numbers)
-        numbered = zip(numbers, found, strict=True)
-        new = {seq: m for seq, m in numbered if isinstance(m.content, str) and len(m.content) < LONG_TEXT}
-        if not new.keys() <= quoted.keys():
-            quoted = quoted | new if len(quoted) < _QUOTED else new
-            sizes = _sizes(quoted, sizes)
-            self._quoted.put(rows.id, (quoted, sizes), sum(sizes.values()))
+        for seq, message in zip(numbers, found, strict=True):
+            if seq not in quoted and footprint(message.content) < _QUOTED_BYTES / 10:
+                with suppress(ValueError):  # its other fields are too large
+                    quoted[seq] = message
+        self._quoted.put(rows.id, quoted, int(quoted.currsize))
+        return found
+
+    def positions(self, rows: Rows, ids: Iterable[str], within: Ranges) -> list[int]:
+        """Where those of these messages stand that are in a transcript. Each step looks for the pinned ones."""
+        found, unknown = [], []
+        for message_id in ids:
+            key = rows.codec.number(message_id)
+            if (seq := self._numbers.get((rows.id, key))) is not None and (at := within.position(seq)) is not None:
+                found.append(at)
+            else:
+                unknown.append(key)
+        for key, seq in rows.among("SELECT key, seq FROM unfray_messages WHERE thread = ? AND key", unknown):
+            if (at := within.position(seq)) is not None:
+                self._numbers.put((rows.id, key), seq)
+                found.append(at)
         return found
 
     def scores(self, rows: Rows, query: Mapping[str, float], within: Ranges) -> dict[int, float]:
@@ -82,13 +104,13 @@ class Cache:
     def forget(self, thread: int) -> None:
         for nested in (False, True):
             self._states.take((thread, nested))
-        for shelf in (self._quoted, self._lexicons, self.vectors):
-            shelf.take(thread)
+        for part in (self._quoted, self._lexicons, self.vectors):
+            part.take(thread)
         for empty in on_delete:
             empty()
 
-    def _state(self, rows: Rows, ns: str) -> State | None:
-        key = (rows.id, bool(ns))
+    def _state(self, rows: Rows, *, nested: bool) -> State | None:
+        key = (rows.id, nested)
         return self._running.get(rows.name, {}).get(key) or self._states.get(key)
 
 

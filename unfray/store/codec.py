@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any
@@ -14,14 +14,17 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from unfray.errors import StoreError
 from unfray.messages.convert import CLASSES, to_dict, unchecked
+from unfray.store import objects
 from unfray.store.keys import Keys
 from unfray.text import well_formed
 
 Blobs = dict[bytes, bytes]
+Find = Callable[[Sequence[BaseMessage]], list[int | None]]  # the rows of messages, where they have any
+Load = Callable[[Iterable[int]], list[BaseMessage]]
 
 LONG_TEXT = 4096  # a text of this many characters, such as an image's base64, becomes a blob
 
-_MESSAGE, _OBJECT, _LONG_TEXT, _RAW_TEXT, _BIG_INT = range(1, 6)
+_MESSAGE, _OBJECT, _LONG_TEXT, _RAW_TEXT, _BIG_INT, _WITH_ROWS, _WITH_FIELDS = range(1, 8)
 _CLASSES = CLASSES | {"AIMessageChunk": AIMessageChunk}
 _ONLY_PLAIN = (
     ormsgpack.OPT_PASSTHROUGH_DATACLASS
@@ -87,8 +90,11 @@ class Codec:
             pass
         raise StoreError("A row of the database is damaged. It was left as it is; restore it from a backup.")
 
-    def pack(self, value: Any, blobs: Blobs, *, lenient: bool = False) -> bytes:
-        """Long texts go into `blobs`. If `lenient`, an object that cannot be stored is kept as its repr."""
+    def pack(self, value: Any, blobs: Blobs, *, lenient: bool = False, find: Find | None = None) -> bytes:
+        """Long texts go into `blobs`. If `lenient`, an object that cannot be stored is kept as its repr.
+
+        With `find`, the messages in any list are named by their rows, where they have any.
+        """
         with suppress(TypeError):  # most values are short and plain, and need not be walked
             if type(value) is not bytearray and len(data := ormsgpack.packb(value, option=_ONLY_PLAIN)) < LONG_TEXT:
                 return data
@@ -106,12 +112,16 @@ class Codec:
                     return ormsgpack.Ext(_RAW_TEXT, raw)
                 blobs[digest := self.digest(raw)] = raw
                 return ormsgpack.Ext(_LONG_TEXT, digest)
+            if kind in (list, tuple) and find and any(map(is_message, item)):
+                return ormsgpack.Ext(_WITH_ROWS, ormsgpack.packb(plain_parts(item, find)))
             if kind in (list, tuple):
                 return list(map(plain, item))
             if kind is dict and set(map(type, item)) <= {str}:
                 return {key if key.isascii() else well_formed(key): plain(part) for key, part in item.items()}
             if is_message(item):
                 return ormsgpack.Ext(_MESSAGE, self.pack(to_dict(item), blobs, lenient=True))
+            if find and (fields := objects.message_fields(item)):
+                return ormsgpack.Ext(_WITH_FIELDS, ormsgpack.packb(plain([objects.emptied(item, fields), fields])))
             try:
                 return ormsgpack.Ext(_OBJECT, ormsgpack.packb(self._serde.dumps_typed(item)))
             except TypeError as error:
@@ -119,6 +129,18 @@ class Codec:
                     raise StoreError(f"A {type(item).__name__} in the state cannot be stored: {error}") from None
                 log.warning("A %s on a message cannot be stored; its repr is kept.", type(item).__name__)
                 return plain(repr(item))
+
+        def plain_parts(items: Sequence[Any], find: Find) -> list[list[Any]]:
+            """Each part is `[start, stop]` for a run of rows, or `[item]`."""
+            numbers, parts = iter(find(list(filter(is_message, items)))), list[list[Any]]()
+            for item in items:
+                if not is_message(item) or (seq := next(numbers)) is None:
+                    parts.append([plain(item)])
+                elif parts and parts[-1][1:] == [seq]:
+                    parts[-1][1] += 1
+                else:
+                    parts.append([seq, seq + 1])
+            return parts
 
         return ormsgpack.packb(plain(value))
 
@@ -132,13 +154,18 @@ class Codec:
         ormsgpack.unpackb(data, ext_hook=note)
         return found
 
-    def unpack(self, data: bytes, blob: Callable[[bytes], bytes]) -> Any:
+    def unpack(self, data: bytes, blob: Callable[[bytes], bytes], load: Load) -> Any:
         failures: list[StoreError] = []
 
         def revive(code: int, payload: bytes) -> Any:
             try:
                 if code == _MESSAGE:
-                    return build_message(self.unpack(payload, blob))
+                    return build_message(self.unpack(payload, blob, load))
+                if code == _WITH_ROWS:
+                    parts = self.unpack(payload, blob, load)
+                    return [item for part in parts for item in (part if len(part) == 1 else load(range(*part)))]
+                if code == _WITH_FIELDS:
+                    return objects.filled(*self.unpack(payload, blob, load))
                 if code == _OBJECT:
                     return self._serde.loads_typed(tuple(ormsgpack.unpackb(payload)))
                 if code == _BIG_INT:

@@ -2,26 +2,29 @@
 
 import os
 import time
-from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
-from functools import partial
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, contextmanager, suppress
+from functools import cache, partial
 from typing import TYPE_CHECKING, Self
 
-from langchain_core.messages import BaseMessage
-
 from unfray.errors import ConfigError, StoreError, missing_extra
+from unfray.forks import at_fork
 from unfray.settings import settings
 from unfray.store import hidden, keys, locks, records
 from unfray.store.batches import Batches
+from unfray.store.buffer import Buffer, Saved
 from unfray.store.cache import Cache
 from unfray.store.codec import Codec
-from unfray.store.ranges import Ranges
 from unfray.store.rows import Rows
 from unfray.store.schema import Founder, Sql
 from unfray.store.sqlite import Sqlite
+from unfray.sync_bridge import offload, shielded
 
 if TYPE_CHECKING:
     from unfray.store.postgres import Postgres
+
+_buffers: dict[tuple[object, str], Buffer] = {}  # by database and thread, for all the stores of this process
+at_fork(after_in_child=_buffers.clear)
 
 
 class NoSuchThread(StoreError, LookupError):
@@ -38,6 +41,8 @@ class Database:
         if key is None and db != ":memory:" and (secret := settings().key):
             key = secret.get_secret_value()
         self._db = _connect(db or settings().db, partial(keys.found, passphrase=key))
+        self._identity = object() if self._db.where == ":memory:" else self._db.where
+        self._cache = Cache()
         try:
             with self._db.transaction() as sql:
                 self._codec = Codec(keys.unlock(sql, key, self._db.where))
@@ -45,12 +50,14 @@ class Database:
             self.close()
             raise
         self._codec.allow(types)
-        self._cache = Cache()
         with suppress(StoreError):  # a database that cannot be written can still be read
             self._erase_leftovers()
 
     def close(self) -> None:
-        self._db.close()
+        try:
+            self._flush(*(thread_id for _, thread_id in list(_buffers) if self._buffer(thread_id)))
+        finally:
+            self._db.close()
 
     def __enter__(self) -> Self:
         return self
@@ -61,29 +68,77 @@ class Database:
     @asynccontextmanager
     async def _hold(self, thread_id: str) -> AsyncIterator[locks.Waiter]:
         """Be the thread's only writer, among all processes."""
-        owner = id(self._db) if self._db.where == ":memory:" else self._db.where
-        async with locks.hold(owner, thread_id, lambda: self._db.try_lock(_key(thread_id))) as place:
+        async with locks.hold(self._identity, thread_id, lambda: self._db.try_lock(_key(thread_id))) as place:
             with self._cache.running(thread_id):
-                yield place
+                async with self._buffering(thread_id):
+                    yield place
 
-    @contextmanager
+    @asynccontextmanager
+    async def _buffering(self, thread_id: str) -> AsyncIterator[None]:
+        def transaction(durable: bool) -> AbstractContextManager[Rows]:
+            return self._transaction(thread_id, write=True, create=True, durable=durable)
+
+        buffer = _buffers[self._identity, thread_id] = Buffer(transaction, self._cache)
+        expected: list[type[Exception]] = [StoreError]  # after a failure, that failure is the one to raise
+        try:
+            yield
+            expected.clear()
+        finally:
+            try:
+                if not buffer.is_empty:
+                    with suppress(*expected):
+                        await shielded(offload(buffer.flush))
+            finally:
+                _buffers.pop((self._identity, thread_id), None)
+
+    def _buffer(self, thread_id: str, ns: str = "") -> Buffer | None:
+        """The buffer of the run that holds the thread through this store."""
+        buffer = None if ns else _buffers.get((self._identity, thread_id))
+        return buffer if buffer and buffer.cache is self._cache else None
+
+    def _flush(self, *thread_ids: str, for_writer: bool = False) -> None:
+        """Write what runs in this process hold back. Call it before a transaction."""
+        for thread_id in thread_ids:
+            if buffer := _buffers.get((self._identity, str(thread_id))):
+                buffer.flush(for_writer=for_writer)
+
     def _open(
         self, thread_id: str, *, ns: str = "", write: bool = False, create: bool = False, durable: bool = False
+    ) -> AbstractContextManager[Rows]:
+        self._flush(thread_id, for_writer=write)
+        return self._transaction(thread_id, ns=ns, write=write, create=create, durable=durable)
+
+    @contextmanager
+    def _transaction(
+        self, thread_id: str, *, ns: str = "", write: bool = False, create: bool = False, durable: bool = False
     ) -> Iterator[Rows]:
+        """As `_open`, but what is held back stays so."""
         with self._db.transaction(write=write, durable=durable, of=_key(thread_id)) as sql:
             rows = self._rows(sql, thread_id, write=write, create=create)
             self._cache.fill(rows, ns)
             yield rows
 
     @contextmanager
+    def _from_cache(self, thread_id: str, saved: Saved) -> Iterator[Rows]:
+        """For reading a held thread's messages and values. A transaction begins only if the cache lacks some."""
+        with ExitStack() as stack:
+            begun = cache(lambda: stack.enter_context(self._transaction(thread_id)))
+            rows = Rows(lambda *query: begun().sql(*query), self._codec, thread_id, saved.thread)
+            self._cache.fill(rows, "")
+            yield rows
+
+    @contextmanager
     def _read_long(self, thread_id: str, *, ns: str = "") -> Iterator[Rows]:
         """For reading any number of messages or checkpoints."""
+        self._flush(thread_id)
         with Batches(self._db.transaction) as sql:
             rows = self._source(sql, thread_id)
             self._cache.fill(rows, ns)
             yield rows
 
     def _write_long(self, of: str | None = None) -> Batches:
+        if of is not None:
+            self._flush(of, for_writer=True)
         return Batches(partial(self._db.transaction, write=True, durable=True, of=None if of is None else _key(of)))
 
     def _source(self, sql: Batches, thread_id: str) -> Rows:
@@ -154,7 +209,7 @@ class Database:
     def _rows(
         self, sql: Sql, thread_id: str, *, write: bool = False, create: bool = False, prefix: bytes = b""
     ) -> Rows:
-        name, now, columns = prefix + _key(thread_id), time.time(), "id, size, indexed"
+        name, now, columns = prefix + _key(thread_id), time.time(), "id, size, indexed, epoch"
         if write:
             found = sql(f"UPDATE unfray_threads SET updated = ? WHERE name = ? RETURNING {columns}", now, name)
         else:
@@ -179,12 +234,6 @@ class Database:
                 *(_key(prefix), _key(prefix) + b"\xff", before, 2**62 if limit is None else limit, offset),
             )
         return [name.decode(errors="surrogatepass") for (name,) in found]
-
-    def _peek(self, rows: Rows, numbers: Collection[int]) -> list[BaseMessage]:
-        return self._cache.peek(rows, numbers)
-
-    def _scores(self, rows: Rows, query: Mapping[str, float], within: Ranges) -> dict[int, float]:
-        return self._cache.scores(rows, query, within)
 
 
 def _connect(db: str | os.PathLike[str], found: Founder) -> "Sqlite | Postgres":

@@ -7,8 +7,8 @@ from itertools import islice
 
 from unfray.kinds import Derived
 from unfray.store import index, records, time_travel
+from unfray.store.checkpoint import Record
 from unfray.store.ranges import Ranges
-from unfray.store.records import Record
 from unfray.store.rows import Rows
 
 

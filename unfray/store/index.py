@@ -7,9 +7,10 @@ next four bits of the term. So writes come in batches, and a term's postings lie
 import sys
 from array import array
 from bisect import bisect_left
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
-from itertools import islice
+
+import cachetools
 
 from unfray.store import ranking
 from unfray.store.codec import Codec
@@ -19,6 +20,8 @@ from unfray.store.rows import Rows
 BATCH = 32  # up to this many new messages wait outside the tree, and are searched as they are
 _FULL = 768
 _ROOT = 1
+_LEVELS = (range(5), range(5, 9))  # that are read together. Few trees are deeper than the first five
+_NODES = 256  # that are changed together
 _REMEMBERED = 2048  # terms, each of at most 1 kB
 _BYTES = range(8) if sys.byteorder == "little" else range(7, -1, -1)
 
@@ -27,7 +30,7 @@ def catch_up(rows: Rows) -> None:
     """Index the messages that wait, once they make a batch."""
     while rows.size - rows.indexed >= BATCH:
         stop = min(rows.size, rows.indexed + 2000)
-        _insert(rows, _ROOT, 0, _postings(rows, Ranges(((rows.indexed, stop),))))
+        _insert(rows, _postings(rows, Ranges(((rows.indexed, stop),))))
         rows.indexed = stop
         rows.sql("UPDATE unfray_threads SET indexed = ? WHERE id = ?", stop, rows.id)
 
@@ -35,7 +38,7 @@ def catch_up(rows: Rows) -> None:
 def build(rows: Rows, which: Ranges) -> None:
     """Index a new thread that has only these rows."""
     for start in range(0, len(which), 2000):
-        _insert(rows, _ROOT, 0, _postings(rows, which[start : start + 2000]))
+        _insert(rows, _postings(rows, which[start : start + 2000]))
         rows.known.clear()
     rows.indexed = rows.size
     rows.sql("UPDATE unfray_threads SET indexed = size WHERE id = ?", rows.id)
@@ -50,17 +53,15 @@ class Lexicon:
 
     def __init__(self) -> None:
         self._indexed = 0
-        self._terms: dict[int, array[int]] = {}
+        self._terms = cachetools.LRUCache[int, "array[int]"](_REMEMBERED)
 
     def look_up(self, rows: Rows, terms: Collection[int]) -> dict[int, Sequence[int]]:
         """Each term's newest postings in the tree, the oldest first."""
         self._follow(rows)
-        found = {term: self._terms.pop(term) for term in terms if term in self._terms}
-        found |= _descend(rows, [term for term in terms if term not in found])
-        self._terms |= found
-        for term in list(islice(self._terms, max(0, len(self._terms) - _REMEMBERED))):
-            del self._terms[term]
-        return dict(found)
+        found = {term: self._terms[term] for term in terms if term in self._terms}
+        new = _descend(rows, [term for term in terms if term not in found])
+        self._terms.update(new)
+        return {**found, **new}
 
     def _follow(self, rows: Rows) -> None:
         """Take in what was indexed since the last query, or start anew if that is much."""
@@ -89,14 +90,15 @@ def search(rows: Rows, query: Mapping[str, float], within: Ranges, lexicon: Lexi
 
 def _descend(rows: Rows, terms: list[int]) -> dict[int, "array[int]"]:
     found = {term: array("Q") for term in terms}
-    for depth in range(9):  # the deeper a posting lies, the older it is
-        places = {term: _node(term, depth) for term in terms}
-        nodes = _read(rows, *set(places.values()))
-        terms = [term for term in terms if places[term] in nodes]
-        for term in terms:
-            found[term] = array("Q", ranking.of_term(nodes[places[term]], term)) + found[term]
-            del found[term][: -ranking.PER_TERM]
-        terms = [term for term in terms if len(found[term]) < ranking.PER_TERM]
+    for levels in _LEVELS:
+        bodies = _bodies(rows, list({_node(term, depth) for term in terms for depth in levels}))
+        for depth in levels:  # the deeper a posting lies, the older it is
+            places = {term: node for term in terms if (node := _node(term, depth)) in bodies}
+            nodes = {node: _opened(rows, bodies[node]) for node in set(places.values())}
+            for term, node in places.items():
+                found[term] = array("Q", ranking.of_term(nodes[node], term)) + found[term]
+                del found[term][: -ranking.PER_TERM]
+            terms = [term for term in places if len(found[term]) < ranking.PER_TERM]
     return found
 
 
@@ -118,34 +120,64 @@ def _node(term: int, depth: int) -> int:
     return (1 << 32 | term) >> 32 - 4 * depth
 
 
-def _insert(rows: Rows, node: int, depth: int, new: list[int]) -> None:
-    rows.give_way()
-    held = sorted([*_read(rows, node).get(node, ()), *new])
-    if len(held) > _FULL:  # of a common term, only the newest are kept
-        beyond = [*held[ranking.PER_TERM :], *[-1] * ranking.PER_TERM]
-        held = [posting for posting, later in zip(held, beyond, strict=False) if posting >> 32 != later >> 32]
-    if len(held) > _FULL:
-        shift = 60 - 4 * depth
-        for digit in range(16):
-            first = (held[0] >> shift + 4 << 4 | digit) << shift
-            if share := held[bisect_left(held, first) : bisect_left(held, first + (1 << shift))]:
-                _insert(rows, node << 4 | digit, depth + 1, share)
-        held = []
-    raw = array("Q", held).tobytes()
-    rows.sql(
-        "INSERT INTO unfray_postings VALUES (?, ?, ?) ON CONFLICT (thread, node) DO UPDATE SET body = excluded.body",
-        rows.id,
-        node,
-        rows.codec.seal(b"".join(raw[byte::8] for byte in _BYTES)),  # like bytes side by side compress well
-    )
+def _insert(rows: Rows, new: list[int]) -> None:
+    """Level by level, so that a batch takes one read for each level and one write."""
+    changed: list[tuple[int, int, bytes]] = []
+
+    def write() -> None:
+        rows.insert("unfray_postings", changed, "ON CONFLICT (thread, node) DO UPDATE SET body = excluded.body")
+        changed.clear()
+
+    def add(shares: list[tuple[int, list[int]]], depth: int) -> None:
+        bodies = _bodies(rows, [node for node, _ in shares])
+        emptied, handed_down = [], list[tuple[int, list[int]]]()
+        for node, share in shares:
+            held = _trimmed(sorted([*(_opened(rows, bodies[node]) if node in bodies else ()), *share]))
+            if len(held) > _FULL:
+                emptied.append((rows.id, node, _sealed(rows, [])))
+                handed_down += _shares(node, depth, held)
+            else:
+                changed.append((rows.id, node, _sealed(rows, held)))
+            rows.give_way()
+        if len(changed) >= _NODES:
+            write()
+        for start in range(0, len(handed_down), _NODES):
+            add(handed_down[start : start + _NODES], depth + 1)
+        changed.extend(emptied)  # after their children, so that a commit between them loses no posting
+
+    add([(_ROOT, new)], 0)
+    write()
 
 
-def _read(rows: Rows, *nodes: int) -> dict[int, Sequence[int]]:
-    found: dict[int, Sequence[int]] = {}
-    for node, body in rows.among("SELECT node, body FROM unfray_postings WHERE thread = ? AND node", nodes):
-        planes = rows.codec.unseal(body)
-        raw, count = bytearray(len(planes)), len(planes) // 8
-        for plane, byte in enumerate(_BYTES):
-            raw[byte::8] = planes[plane * count : (plane + 1) * count]
-        found[node] = array("Q", raw)
-    return found
+def _trimmed(held: list[int]) -> list[int]:
+    """Of a common term, a full node keeps only the newest postings."""
+    if len(held) <= _FULL:
+        return held
+    beyond = [*held[ranking.PER_TERM :], *[-1] * ranking.PER_TERM]
+    return [posting for posting, later in zip(held, beyond, strict=False) if posting >> 32 != later >> 32]
+
+
+def _shares(node: int, depth: int, held: list[int]) -> Iterator[tuple[int, list[int]]]:
+    """A node's postings, for each of its children."""
+    shift = 60 - 4 * depth
+    for digit in range(16):
+        first = (held[0] >> shift + 4 << 4 | digit) << shift
+        if share := held[bisect_left(held, first) : bisect_left(held, first + (1 << shift))]:
+            yield node << 4 | digit, share
+
+
+def _bodies(rows: Rows, nodes: Sequence[int]) -> dict[int, bytes]:
+    return dict(rows.among("SELECT node, body FROM unfray_postings WHERE thread = ? AND node", nodes))
+
+
+def _sealed(rows: Rows, postings: list[int]) -> bytes:
+    raw = array("Q", postings).tobytes()
+    return rows.codec.seal(b"".join(raw[byte::8] for byte in _BYTES))  # like bytes side by side compress well
+
+
+def _opened(rows: Rows, body: bytes) -> Sequence[int]:
+    planes = rows.codec.unseal(body)
+    raw, count = bytearray(len(planes)), len(planes) // 8
+    for plane, byte in enumerate(_BYTES):
+        raw[byte::8] = planes[plane * count : (plane + 1) * count]
+    return array("Q", raw)

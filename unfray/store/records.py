@@ -1,72 +1,40 @@
-"""Checkpoints as rows. A checkpoint names its messages by range and its large values by digest."""
+"""Checkpoints and their pending writes, as rows.
+
+Checkpoints are ordered by epoch, and then by id. An id holds its maker's time. One from a clock that is behind would
+hide its turn behind older ones, so it starts the thread's next epoch.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
-from enum import IntEnum
-from typing import Any
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from typing import Any, NamedTuple
 
+import ormsgpack
 from langchain_core.messages import ToolMessage
 from langgraph.checkpoint.base import WRITES_IDX_MAP, PendingWrite
-from langgraph.checkpoint.base import id as ids
 
 from unfray.errors import StoreError
-from unfray.kinds import KIND, OFFSET, GraphKind, kind_of
+from unfray.kinds import OFFSET
 from unfray.store import index
-from unfray.store.codec import Blobs, is_message
+from unfray.store.checkpoint import Draft, Origin, Record, is_trigger
+from unfray.store.codec import Blobs
 from unfray.store.ranges import Ranges
 from unfray.store.rows import Rows
 
-_LARGE = 200
+NEWEST_FIRST = "ORDER BY epoch DESC, id DESC"
+
+_EMPTY_LIST = ormsgpack.packb([])
 
 
-class Origin(IntEnum):
-    STEP = 0
-    INPUT = 1
-    KEPT = 2  # the end of a turn, an update or a fork
+class Writes(NamedTuple):
+    """What one task wrote in the step after a checkpoint."""
 
-
-@dataclass(frozen=True)
-class Record:
-    """A checkpoint whose values are still packed."""
-
-    id: str = ""
-    ns: str = ""
-    parent: str | None = None
-    head: dict[str, Any] = field(default_factory=lambda: {"v": 4, "channel_versions": {}, "versions_seen": {}})
-    metadata: dict[str, Any] = field(default_factory=dict)
-    values: dict[str, Any] = field(default_factory=dict)  # packed bytes, or [the digest of those]
-    lists: dict[str, Ranges] = field(default_factory=dict)
-    offset: int = 0
-
-    @property
-    def transcript(self) -> Ranges:
-        return self.lists.get("messages", Ranges())
-
-    @property
-    def kind(self) -> GraphKind:
-        return kind_of(self.metadata, self.head["channel_versions"])
-
-    @property
-    def needs_ancestors(self) -> bool:
-        """Whether it has a DeltaChannel, whose value is made of earlier checkpoints' writes."""
-        return bool(self.metadata.get("counters_since_delta_snapshot"))
-
-    def child(self, **changes: Any) -> "Record":
-        """A new checkpoint with this one's state and nothing left to run."""
-        head: dict[str, Any] = self.head | {"ts": datetime.now(UTC).isoformat(), "updated_channels": None}
-        versions = head["channel_versions"]
-        head["channel_versions"] = versions | {"messages": max(versions.values(), default=0) + 1}
-        values = {name: value for name, value in self.values.items() if not is_trigger(name)}
-        metadata = {"source": "update", "step": self.metadata.get("step", -1) + 1, "parents": {}, KIND: self.kind.name}
-        return replace(
-            self, id=str(ids.uuid6()), parent=self.id or None, head=head, metadata=metadata, values=values, **changes
-        )
-
-
-def is_trigger(name: str) -> bool:
-    return name.startswith(("__", "branch:"))
+    ns: str
+    checkpoint_id: str
+    task_id: str
+    path: str
+    values: Sequence[tuple[str, Any]]
 
 
 def has_tasks(state: Mapping[str, Any]) -> bool:
@@ -75,7 +43,7 @@ def has_tasks(state: Mapping[str, Any]) -> bool:
 
 
 def is_finished(rows: Rows, record: Record) -> bool:
-    return not has_tasks({name: value_of(rows, record, name) for name in record.values if is_trigger(name)})
+    return all(data == _EMPTY_LIST for name, data in record.values.items() if is_trigger(name))
 
 
 def uncounted_usage(rows: Rows, record: Record) -> dict[str, int]:
@@ -97,27 +65,35 @@ def tools_writes(writes: Iterable[PendingWrite]) -> list[tuple[str, Any]]:
 
 def packed(rows: Rows, record: Record, state: Mapping[str, Any]) -> Record:
     """The record with a state's values. Their messages and blobs are written on the way."""
-    blobs: Blobs = {}
-    values: dict[str, Any] = {}
-    lists: dict[str, Ranges] = {}
-    offset = state.get(OFFSET) or 0
-    for name in sorted(state, key=lambda name: name != "messages"):
-        value = state[name]
-        if type(value) is list and (value or name == "messages") and all(map(is_message, value)):
-            lists[name] = rows.save(value, count_usage="usage" not in state)
-        elif len(data := rows.codec.pack(value, blobs)) < _LARGE or name.startswith("__"):
-            values[name] = data
-        else:
-            digest = rows.codec.digest(data)
-            blobs[digest] = data
-            values[name] = [digest]
-    if offset:
-        parent = recent(rows, record.ns, record.parent) if record.parent else None
-        if not parent or len(parent.transcript) < offset:
-            raise StoreError(f"Thread {rows.name!r} no longer holds the messages that this run builds on.")
-        lists["messages"] = parent.transcript[:offset] + lists.get("messages", Ranges())
+    return completed(rows, Draft.of(rows.codec, record, state))
+
+
+def completed(rows: Rows, draft: Draft) -> Record:
+    """Write a draft's messages and blobs, and give the record that names them."""
+    record, blobs = draft.record, dict(draft.blobs)
+    lists = {name: rows.save(each, count_usage="usage" not in record.values) for name, each in draft.lists.items()}
+    if record.offset:
+        lists["messages"] = _folded(rows, record) + lists.get("messages", Ranges())
+    inputs = {name: rows.codec.pack(value, blobs, find=rows.find) for name, value in draft.inputs.items()}
     rows.keep(blobs, owner=record.id)
-    return replace(record, values=values, lists=lists, offset=offset)
+    rows.state_blobs.update(draft.blobs)
+    return replace(record, values=record.values | inputs, lists=lists)
+
+
+def _folded(rows: Rows, record: Record) -> Ranges:
+    """The messages that have left a state. A subgraph that was given such a state finds them in its callers'."""
+    parent = recent(rows, record.ns, record.parent) if record.parent else None
+    for older in chain([parent] if parent else [], callers(rows, record)):
+        if len(older.transcript) >= record.offset:
+            return older.transcript[: record.offset]
+    raise StoreError(f"Thread {rows.name!r} no longer holds the messages that this run builds on.")
+
+
+def callers(rows: Rows, record: Record) -> Iterator[Record]:
+    """The checkpoints of the graphs that a subgraph runs in, from the nearest. One may be still on its way to disk."""
+    for ns, checkpoint_id in sorted(record.metadata.get("parents", {}).items(), reverse=True):
+        if len(ns) < len(record.ns) and (found := find(rows, ns, checkpoint_id) or find(rows, ns)):
+            yield found
 
 
 def state_of(rows: Rows, record: Record, *, shared: bool = False) -> dict[str, Any]:
@@ -134,19 +110,30 @@ def state_of(rows: Rows, record: Record, *, shared: bool = False) -> dict[str, A
 def value_of(rows: Rows, record: Record, name: str) -> Any:
     if (data := record.values.get(name)) is None:
         return None
-    return rows.codec.unpack(rows.blob(data[0]) if isinstance(data, list) else data, rows.blob)
+    blob = partial(_state_blob, rows)
+    return rows.codec.unpack(blob(data[0]) if isinstance(data, list) else data, blob, rows.load)
 
 
-def write(rows: Rows, record: Record) -> None:
+def _state_blob(rows: Rows, digest: bytes) -> bytes:
+    rows.state_blobs[digest] = rows.state_blobs.get(digest) or rows.blob(digest)
+    return rows.state_blobs[digest]
+
+
+def write(rows: Rows, record: Record, origin: Origin | None = None) -> None:
     blobs: Blobs = {}
     lists = {name: which.runs for name, which in record.lists.items()}
     body = rows.codec.pack([record.head, record.metadata, record.values, lists, record.offset], blobs)
-    kind = {"loop": Origin.STEP, "input": Origin.INPUT}.get(record.metadata.get("source", ""), Origin.KEPT)
-    rows.sql(
-        "INSERT INTO unfray_checkpoints VALUES (?, ?, ?, ?, ?, ?)"
-        " ON CONFLICT (thread, ns, id) DO UPDATE SET body = excluded.body",
-        *(rows.id, record.ns, record.id, record.parent, int(kind), rows.codec.seal(body)),
+    kind = int(record.origin if origin is None else origin)
+    later = "SELECT 1 FROM unfray_checkpoints WHERE thread = ? AND ns = ? AND epoch = ? AND id > ?"
+    ((epoch,),) = rows.sql(
+        f"INSERT INTO unfray_checkpoints VALUES (?, ?, ?, ?, ?, ?, ? + CAST(EXISTS ({later}) AS INTEGER))"
+        " ON CONFLICT (thread, ns, id) DO UPDATE SET body = excluded.body RETURNING epoch",
+        *(rows.id, record.ns, record.id, record.parent, kind, rows.codec.seal(body), rows.epoch),
+        *(rows.id, record.ns, rows.epoch, record.id),
     )
+    if epoch > rows.epoch:
+        rows.epoch = epoch
+        rows.sql("UPDATE unfray_threads SET epoch = ? WHERE id = ?", epoch, rows.id)
     rows.keep(blobs, owner=record.id)
     index.catch_up(rows)
 
@@ -165,10 +152,7 @@ def derive(rows: Rows, base: Record, transcript: Ranges, **changes: Any) -> Reco
 
 def find(rows: Rows, ns: str = "", checkpoint_id: str | None = None) -> Record | None:
     """The checkpoint with this id, or the latest."""
-    found = next(iter(page(rows, ns, checkpoint_id, limit=1)), None)
-    if found:
-        _keep_ahead_of(found.id)
-    return found
+    return next(iter(page(rows, ns, checkpoint_id, limit=1)), None)
 
 
 def latest(rows: Rows) -> Record:
@@ -178,15 +162,8 @@ def latest(rows: Rows) -> Record:
 
 def recent(rows: Rows, ns: str, checkpoint_id: str | None) -> Record | None:
     """As `find`, but the one that is at hand need not be read again."""
-    last: Record | None = rows.last
+    last = rows.last
     return last if last and (last.ns, last.id) == (ns, checkpoint_id) else find(rows, ns, checkpoint_id)
-
-
-def _keep_ahead_of(checkpoint_id: str) -> None:
-    """Ids are ordered by time. One made by a clock that is behind would hide its turn behind older ones."""
-    with suppress(ValueError):
-        if (made := ids.UUID(checkpoint_id)).version == 6:
-            ids._last_v6_timestamp = max(ids._last_v6_timestamp or 0, made.time)  # type: ignore[assignment]
 
 
 def require_new(rows: Rows) -> None:
@@ -198,15 +175,26 @@ def page(
     rows: Rows, ns: str | None, only: str | None = None, before: str | None = None, limit: int = 50
 ) -> list[Record]:
     """Checkpoints, newest first."""
-    tests = {"thread = ?": rows.id, "ns = ?": ns, "id = ?": only, "id < ?": before}
-    tests = {test: value for test, value in tests.items() if value is not None}
-    statement = f"SELECT id, ns, parent, body FROM unfray_checkpoints WHERE {' AND '.join(tests)}"
+    tests: dict[str, tuple[Any, ...]] = {"thread = ?": (rows.id,), "ns = ?": (ns,), "id = ?": (only,)}
+    if before is not None:
+        tests["(epoch, id) < (?, ?)"] = _place(rows, before)
+    tests = {test: given for test, given in tests.items() if None not in given}
+    statement = f"SELECT id, ns, parent, body FROM unfray_checkpoints WHERE {' AND '.join(tests)} {NEWEST_FIRST}"
     found = []
-    for checkpoint_id, space, parent, body in rows.sql(f"{statement} ORDER BY id DESC LIMIT ?", *tests.values(), limit):
+    for checkpoint_id, space, parent, body in rows.sql(f"{statement} LIMIT ?", *chain(*tests.values()), limit):
         head, metadata, values, lists, offset = rows.unpack(body)
         lists = {name: Ranges.joining(runs) for name, runs in lists.items()}
         found.append(Record(checkpoint_id, space, parent, head, metadata, values, lists, offset))
     return found
+
+
+def _place(rows: Rows, checkpoint_id: str) -> tuple[int, str]:
+    """Where a checkpoint of any namespace stands in the order. One that is gone is taken for the latest epoch's."""
+    if not rows.epoch or not checkpoint_id:
+        return 0, checkpoint_id
+    statement = "SELECT epoch FROM unfray_checkpoints WHERE thread = ? AND id = ?"
+    found = rows.sql(f"{statement} AND ns = ''", rows.id, checkpoint_id) or rows.sql(statement, rows.id, checkpoint_id)
+    return found[0][0] if found else rows.epoch, checkpoint_id
 
 
 def lineage(rows: Rows, record: Record | None) -> Iterator[Record]:
@@ -218,17 +206,20 @@ def lineage(rows: Rows, record: Record | None) -> Iterator[Record]:
         record = find(rows, record.ns, record.parent) if record.parent else None
 
 
-def save_writes(rows: Rows, ns: str, checkpoint: str, task: str, path: str, writes: Sequence[tuple[str, Any]]) -> None:
+def save_writes(rows: Rows, writes: Writes) -> None:
+    """Of a task's ordinary writes the first version stays, and of its special ones, such as an error, the last."""
     blobs: Blobs = {}
-    for at, (channel, value) in enumerate(writes):
-        again = "UPDATE SET body = excluded.body" if channel in WRITES_IDX_MAP else "NOTHING"
-        body = rows.codec.seal(rows.codec.pack([channel, value], blobs))
-        rows.sql(
-            "INSERT INTO unfray_writes VALUES (?, ?, ?, ?, ?, ?, ?)"
-            f" ON CONFLICT (thread, ns, checkpoint, task, idx) DO {again}",
-            *(rows.id, ns, checkpoint, task, WRITES_IDX_MAP.get(channel, at), path, body),
-        )
-    rows.keep(blobs, owner=checkpoint)
+    bodies = {
+        WRITES_IDX_MAP.get(channel, at): rows.codec.seal(rows.codec.pack([channel, value], blobs, find=rows.find))
+        for at, (channel, value) in enumerate(writes.values)
+    }
+    task = (rows.id, writes.ns, writes.checkpoint_id, writes.task_id)
+    rows.insert(
+        "unfray_writes",
+        [(*task, at, writes.path, body) for at, body in bodies.items()],
+        "ON CONFLICT (thread, ns, checkpoint, task, idx) DO UPDATE SET body = excluded.body WHERE excluded.idx < 0",
+    )
+    rows.keep(blobs, owner=writes.checkpoint_id)
 
 
 def writes_of(rows: Rows, record: Record) -> list[PendingWrite]:
@@ -239,44 +230,12 @@ def writes_of(rows: Rows, record: Record) -> list[PendingWrite]:
 
 def drop(rows: Rows, ns: str, which: Sequence[str]) -> None:
     for table, column in (("checkpoints", "id"), ("writes", "checkpoint")):
-        statement = f"DELETE FROM unfray_{table} WHERE thread = ? AND ns = ? AND {column} = ?"
-        for checkpoint_id in which:
-            rows.sql(statement, rows.id, ns, checkpoint_id)
+        rows.among(f"DELETE FROM unfray_{table} WHERE thread = ? AND ns = ? AND {column}", which, given=[ns])
     rows.release(which)
 
 
-def nested_after(rows: Rows, checkpoint_id: str) -> list[tuple[str, str]]:
+def nested_after(rows: Rows, checkpoint_id: str, within: str = "") -> list[tuple[str, str]]:
     """The namespace and id of each subgraph's checkpoint that is later than this one."""
-    statement = "SELECT ns, id FROM unfray_checkpoints WHERE thread = ? AND ns > '' AND id > ?"
-    return rows.sql(statement, rows.id, checkpoint_id)
-
-
-def keep_latest(rows: Rows) -> None:
-    for (ns,) in rows.sql("SELECT DISTINCT ns FROM unfray_checkpoints WHERE thread = ?", rows.id):
-        if (last := find(rows, ns)) and not last.needs_ancestors:
-            older = "SELECT id FROM unfray_checkpoints WHERE thread = ? AND ns = ? AND id < ?"
-            drop(rows, ns, [checkpoint_id for (checkpoint_id,) in rows.sql(older, rows.id, ns, last.id)])
-            rows.sql("UPDATE unfray_checkpoints SET parent = NULL WHERE thread = ? AND ns = ?", rows.id, ns)
-
-
-def end_turn(rows: Rows) -> bool:
-    """Keep the latest checkpoint, and drop the steps that led to it since the turn's input. False if none did."""
-    statement = "SELECT id, parent, kind FROM unfray_checkpoints WHERE thread = ? AND ns = ''"
-    newest = "ORDER BY id DESC LIMIT 1"
-    last, parent, _ = rows.sql(f"{statement} {newest}", rows.id)[0]
-    inner: list[str] = []
-    while found := rows.sql(f"{statement} AND id < ? {newest}", rows.id, inner[-1] if inner else last):
-        step, its_parent, kind = found[0]
-        if step != parent or kind == Origin.KEPT:  # another branch may grow from what is older
-            break
-        inner.append(step)
-        parent = its_parent
-        if kind == Origin.INPUT:
-            break
-    for ns, checkpoint_id in nested_after(rows, inner[-1]) if inner else ():
-        if ":" in ns:  # a subgraph's single run, unlike one that keeps state between turns
-            drop(rows, ns, [checkpoint_id])
-    drop(rows, "", inner)
-    update = "UPDATE unfray_checkpoints SET parent = ?, kind = ? WHERE thread = ? AND ns = '' AND id = ?"
-    rows.sql(update, parent, int(Origin.KEPT), rows.id, last)
-    return bool(inner)
+    inside, bounds = ("ns > ? AND ns < ?", [within + "|", within + "}"]) if within else ("ns > ''", [])
+    statement = f"SELECT ns, id FROM unfray_checkpoints WHERE thread = ? AND {inside} AND (epoch, id) > (?, ?)"
+    return rows.sql(statement, rows.id, *bounds, *_place(rows, checkpoint_id))

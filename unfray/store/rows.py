@@ -2,15 +2,18 @@
 
 import copy
 import marshal
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 from langchain_core.messages import BaseMessage
 
 from unfray.errors import StoreError
 from unfray.messages.convert import to_dict, unchecked
+from unfray.store.checkpoint import Record
 from unfray.store.codec import Blobs, Codec, build_message
 from unfray.store.ranges import Ranges
 from unfray.store.schema import Sql
@@ -18,12 +21,14 @@ from unfray.store.schema import Sql
 Known = dict[int, BaseMessage]  # by row number. They are never changed, so callers who might are given copies
 
 _COLUMNS = {
-    "checkpoints": "ns, id, parent, kind, body",
+    "checkpoints": "ns, id, parent, kind, body, epoch",
     "writes": "ns, checkpoint, task, idx, path, body",
     "uses": "owner, digest",
     "postings": "node, body",
     "vectors": "model, seq, body",
+    "memos": "key, body",
 }
+_FEW = 8  # so many messages are cheaper to repeat than to look up
 
 
 @dataclass
@@ -32,25 +37,35 @@ class Rows:
     codec: Codec
     name: str
     id: int
-    size: int
-    indexed: int
+    size: int = 0
+    indexed: int = 0
+    epoch: int = 0
     known: Known = field(default_factory=dict)
-    last: Any = None  # the checkpoint that this process last read or wrote, whose transcript never changes
+    state_blobs: ChainMap[bytes, bytes] = field(default_factory=ChainMap)  # those used here, then those in the cache
+    last: Record | None = None  # the checkpoint that this process last read or wrote, whose transcript never changes
     give_way: Callable[[], bool] = lambda: False  # see `Batches`; set where this thread's work may be cut into them
+    _kept: dict[str, set[bytes]] = field(default_factory=dict, init=False)  # the blobs that were kept here, by owner
 
     def save(self, messages: Sequence[BaseMessage], *, count_usage: bool = False) -> Ranges:
         """The rows that hold these messages, written if none does yet."""
-        by_id = {held.id: seq for seq, held in self.known.items()} if len(messages) > 1 else {}
         numbers, size = [], self.size
-        for message in messages:
-            seq = by_id.get(message.id)
-            if seq is None or not _equal(self.known[seq], message):
-                seq = self._row_for(to_dict(message), count_usage)
+        for message, seq in zip(messages, self._known_rows(messages) if len(messages) > 1 else [None], strict=False):
+            if seq is None:
+                seq = self._row_for(message, count_usage)
                 self.known[seq] = _copy(message)
             numbers.append(seq)
         if self.size > size:
             self.sql("UPDATE unfray_threads SET size = ? WHERE id = ?", self.size, self.id)
         return Ranges.of(numbers)
+
+    def find(self, messages: Sequence[BaseMessage]) -> list[int | None]:
+        """The rows that hold these messages, where any does. Nothing is written."""
+        numbers = self._known_rows(messages)
+        if numbers.count(None) <= _FEW:
+            return numbers
+        packed = {at: self._packed(messages[at], {}) for at, seq in enumerate(numbers) if seq is None}
+        stored = self._stored([key for key, _ in packed.values()])
+        return [stored.get(packed[at][1]) if seq is None else seq for at, seq in enumerate(numbers)]
 
     def load(self, which: Iterable[int]) -> list[BaseMessage]:
         copies: list[BaseMessage] = []
@@ -88,7 +103,7 @@ class Rows:
         )
 
     def unpack(self, body: bytes) -> Any:
-        return self.codec.unpack(self.codec.unseal(body), self.blob)
+        return self.codec.unpack(self.codec.unseal(body), self.blob, self.load)
 
     def blob(self, digest: bytes) -> bytes:
         for (body,) in self.sql("SELECT body FROM unfray_blobs WHERE digest = ?", digest):
@@ -97,11 +112,15 @@ class Rows:
 
     def keep(self, blobs: Blobs, owner: str) -> None:
         """Store blobs for as long as their owner lasts: a checkpoint, or the thread itself ("")."""
-        for digest, data in sorted(blobs.items()):
-            if not self._uses(digest):  # the update locks it against another thread's release
-                again = "ON CONFLICT (digest) DO UPDATE SET digest = excluded.digest"
-                self.sql(f"INSERT INTO unfray_blobs VALUES (?, ?) {again}", digest, self.codec.seal(data))
-            self.sql("INSERT INTO unfray_uses VALUES (?, ?, ?) ON CONFLICT DO NOTHING", self.id, owner, digest)
+        used = "EXISTS (SELECT 1 FROM unfray_uses AS u WHERE u.digest = b.digest AND u.thread = t.id)"
+        keeper = "(SELECT CAST(? AS BIGINT) AS id, CAST(? AS TEXT) AS owner) AS t"
+        share = f"INSERT INTO unfray_uses SELECT id, owner, digest FROM unfray_blobs AS b, {keeper} WHERE {used}"
+        shared = self.among(f"{share} AND digest", list(blobs), "ON CONFLICT DO NOTHING RETURNING digest", [owner])
+        new = sorted(blobs.keys() - {digest for (digest,) in shared})
+        again = "ON CONFLICT (digest) DO UPDATE SET digest = excluded.digest"  # locks it against another's release
+        self.insert("unfray_blobs", [(digest, self.codec.seal(blobs[digest])) for digest in new], again)
+        self.insert("unfray_uses", [(self.id, owner, digest) for digest in new], "ON CONFLICT DO NOTHING")
+        self._kept.setdefault(owner, set()).update(blobs)
 
     def release(self, owners: Sequence[str] | None = None) -> None:
         """Drop the blobs that only these owners, or only this thread, used."""
@@ -110,7 +129,9 @@ class Rows:
             freed = self.sql(f"{statement} RETURNING digest", self.id)
         else:
             freed = self.among(f"{statement} AND owner", owners, "RETURNING digest")
-        for digest in sorted({digest for (digest,) in freed}):
+        for owner in list(self._kept) if owners is None else owners:
+            self._kept.pop(owner, None)
+        for digest in sorted({digest for (digest,) in freed}.difference(*self._kept.values())):
             if not self._uses(digest):
                 free_blob(self.sql, digest)
 
@@ -123,7 +144,8 @@ class Rows:
         for table, columns in _COLUMNS.items():
             statement = f"INSERT INTO unfray_{table} SELECT {self.id}, {columns} FROM unfray_{table} WHERE thread = ?"
             self.sql(statement, source.id)
-        self.sql("UPDATE unfray_threads SET size = ?, indexed = ? WHERE id = ?", source.size, source.indexed, self.id)
+        counters = (source.size, source.indexed, source.epoch)
+        self.sql("UPDATE unfray_threads SET size = ?, indexed = ?, epoch = ? WHERE id = ?", *counters, self.id)
         copy = f"INSERT INTO unfray_messages SELECT {self.id}, seq, key, asks, body FROM unfray_messages"
         for start in range(0, source.size, 500):  # they never change, so these need not be copied at one moment
             self.give_way()
@@ -131,31 +153,53 @@ class Rows:
                 f"{copy} WHERE thread = ? AND seq >= ? AND seq < ?", source.id, start, min(start + 500, source.size)
             )
 
-    def among(self, statement: str, values: Sequence[Any], tail: str = "") -> list[Any]:
-        """Run `statement IN (values)` for this thread, however many the values."""
+    def among(self, statement: str, values: Sequence[Any], tail: str = "", given: Sequence[Any] = ()) -> list[Any]:
+        """Run `statement IN (values)`, however many the values. It takes this thread's key, and then `given`."""
         found = []
         for start in range(0, len(values), 500):
             batch = values[start : start + 500]
             if start:
                 self.give_way()
-            found += self.sql(f"{statement} IN ({','.join('?' * len(batch))}) {tail}", self.id, *batch)
+            found += self.sql(f"{statement} IN ({','.join('?' * len(batch))}) {tail}", self.id, *given, *batch)
         return found
+
+    def insert(self, table: str, new: Sequence[Sequence[Any]], tail: str = "") -> None:
+        for start in range(0, len(new), 128):
+            batch = new[start : start + 128]
+            marks = ",".join(f"({','.join('?' * len(row))})" for row in batch)
+            self.sql(f"INSERT INTO {table} VALUES {marks} {tail}", *chain(*batch))
 
     def _uses(self, digest: bytes) -> bool:
         return bool(self.sql("SELECT 1 FROM unfray_uses WHERE digest = ? AND thread = ? LIMIT 1", digest, self.id))
 
-    def _row_for(self, fields: dict[str, Any], count_usage: bool) -> int:
+    def _known_rows(self, messages: Sequence[BaseMessage]) -> list[int | None]:
+        by_id = {held.id: seq for seq, held in self.known.items()}
+        found = ((message, by_id.get(message.id)) for message in messages)
+        return [seq if seq is not None and _equal(self.known[seq], message) else None for message, seq in found]
+
+    def _packed(self, message: BaseMessage, blobs: Blobs) -> tuple[int, bytes]:
+        """The key and the content of a message's row."""
+        data = self.codec.pack(to_dict(message), blobs, lenient=True)
+        return self.codec.number(message.id or data.hex()), data
+
+    def _stored(self, keys: Sequence[int]) -> dict[bytes, int]:
+        """The numbers of the rows with these keys, by their content."""
+        found = self.among("SELECT seq, body FROM unfray_messages WHERE thread = ? AND key", keys)
+        return {self.codec.unseal(body): seq for seq, body in found}
+
+    def _row_for(self, message: BaseMessage, count_usage: bool) -> int:
         blobs: Blobs = {}
-        data = self.codec.pack(fields, blobs, lenient=True)
-        key = self.codec.number(fields.get("id") or data.hex())
-        for seq, body in self.sql("SELECT seq, body FROM unfray_messages WHERE thread = ? AND key = ?", self.id, key):
-            if self.codec.unseal(body) == data:
-                return int(seq)
-        row = (self.id, self.size, key, int(fields["type"] == "human"), self.codec.seal(data))
-        self.sql("INSERT INTO unfray_messages VALUES (?, ?, ?, ?, ?)", *row)
+        key, data = self._packed(message, blobs)
+        row = (self.id, self.size, key, int(message.type == "human"), self.codec.seal(data))
+        is_first = "NOT EXISTS (SELECT 1 FROM unfray_messages WHERE thread = ? AND key = ?)"
+        statement = f"INSERT INTO unfray_messages SELECT ?, ?, ?, ?, ? WHERE {is_first} RETURNING 1"
+        if not self.sql(statement, *row, self.id, key):
+            if (seq := self._stored([key]).get(data)) is not None:
+                return seq
+            self.insert("unfray_messages", [row])
         self.keep(blobs, owner="")
-        if count_usage and fields.get("usage_metadata"):
-            self.spend(fields["usage_metadata"])
+        if count_usage and (usage := getattr(message, "usage_metadata", None)):
+            self.spend(usage)
         self.size += 1
         return self.size - 1
 

@@ -2,7 +2,8 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Collection, Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from copy import deepcopy
 from itertools import islice
 from typing import Any, Self, cast
 
@@ -13,14 +14,17 @@ from langgraph.checkpoint.base import (
     Checkpoint,
     CheckpointMetadata,
     CheckpointTuple,
+    PendingWrite,
     get_checkpoint_id,
     get_serializable_checkpoint_metadata,
 )
 
 from unfray.errors import ConfigError
-from unfray.store import records
+from unfray.store import pruning, records
+from unfray.store.buffer import Saved
+from unfray.store.checkpoint import Draft, Record
 from unfray.store.database import Database, NoSuchThread
-from unfray.store.records import Record
+from unfray.store.records import Writes
 from unfray.store.rows import Rows
 from unfray.sync_bridge import shielded
 
@@ -35,15 +39,23 @@ class Saver(Database, BaseCheckpointSaver[int]):
 
     def _tuple(self, config: RunnableConfig, *, shared: bool) -> CheckpointTuple | None:
         thread_id, ns = _address(config)
-        try:
+        checkpoint_id = get_checkpoint_id(config) or None
+        buffer = self._buffer(thread_id, ns)
+        with suppress(NoSuchThread), buffer.lock if buffer else nullcontext():
+            saved = buffer.same_transcript(checkpoint_id) if buffer and buffer.is_empty else None
+            if saved and not saved.has_writes:
+                with self._from_cache(thread_id, saved) as rows:
+                    return _as_tuple(rows, saved.record, [], shared=shared)
             with self._read_long(thread_id, ns=ns) as rows:
-                record = records.find(rows, ns, get_checkpoint_id(config) or None)
-                found = _as_tuple(rows, record, shared=shared) if record else None
-        except NoSuchThread:
-            return None
-        if record:
+                if not (record := records.find(rows, ns, checkpoint_id)):
+                    return None
+                writes = records.writes_of(rows, record)  # first, since a turn may go on while many messages are read
+                found = _as_tuple(rows, record, writes, shared=shared)
             self._cache.remember(rows, record)
-        return found
+            if buffer and not checkpoint_id:
+                buffer.saved = Saved(rows.id, record, has_writes=bool(writes))
+            return found
+        return None
 
     def list(
         self,
@@ -61,7 +73,7 @@ class Saver(Database, BaseCheckpointSaver[int]):
                 with self._open(thread_id) as rows:
                     page = records.page(rows, given.get("checkpoint_ns"), given.get("checkpoint_id"), bound, 16)
                     wanted = [r for r in page if all(r.metadata.get(k) == v for k, v in (filter or {}).items())]
-                    found = [_as_tuple(rows, record) for record in wanted[:limit]]
+                    found = [_as_tuple(rows, each, records.writes_of(rows, each)) for each in wanted[:limit]]
                 if not page:
                     return
                 yield from found  # outside the transaction, which a slow reader would keep open
@@ -86,24 +98,33 @@ class Saver(Database, BaseCheckpointSaver[int]):
         noted = dict(get_serializable_checkpoint_metadata(config, metadata))
         noted = {name: value for name, value in noted.items() if name in metadata or not _is_secret(name)}
         record = Record(checkpoint["id"], ns, get_checkpoint_id(config), head, noted)
-        with self._open(thread_id, ns=ns, write=True, create=True) as rows:
-            record = records.packed(rows, record, checkpoint["channel_values"])
-            records.write(rows, record)
-        self._cache.remember(rows, record)
+        draft = Draft.of(self._codec, record, checkpoint["channel_values"])
+        if buffer := self._buffer(thread_id, ns):
+            buffer.put(draft, new_versions)
+        else:
+            with self._open(thread_id, ns=ns, write=True, create=True) as rows:
+                record = records.completed(rows, draft)
+                records.write(rows, record)
+            self._cache.remember(rows, record)
         return config_of(thread_id, ns, record.id)
 
     def put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
         thread_id, ns = _address(config)
-        with self._open(thread_id, write=True, create=True) as rows:
-            records.save_writes(rows, ns, config["configurable"]["checkpoint_id"], task_id, task_path, writes)
+        new = Writes(ns, config["configurable"]["checkpoint_id"], task_id, task_path, writes)
+        if buffer := self._buffer(thread_id, ns):
+            buffer.put_writes(new)
+        else:
+            with self._open(thread_id, ns=ns, write=True, create=True) as rows:
+                records.save_writes(rows, new)
 
     def delete_thread(self, thread_id: str) -> None:
         self._erase(thread_id)
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
         """Copy a thread with all its checkpoints. `fork` copies one branch."""
+        self._flush(source_thread_id)
         with suppress(NoSuchThread), self._building([target_thread_id]) as (sql, built):
             self._rows(sql, source_thread_id, write=True)  # locks it, until all that can change is copied
             built[target_thread_id].copy_from(self._source(sql, source_thread_id))
@@ -117,7 +138,7 @@ class Saver(Database, BaseCheckpointSaver[int]):
                 self.delete_thread(thread_id)
                 continue
             with suppress(NoSuchThread), self._open(thread_id, write=True) as rows:
-                records.keep_latest(rows)
+                pruning.keep_latest(rows)
 
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
         for thread_id in self._names() if run_ids else ():
@@ -176,13 +197,13 @@ def _is_secret(name: str) -> bool:
     return name.lower().endswith(("key", "token", "secret", "password", "authorization"))
 
 
-def _as_tuple(rows: Rows, record: Record, *, shared: bool = False) -> CheckpointTuple:
-    writes = records.writes_of(rows, record)  # first, since a turn may go on while many messages are read
-    checkpoint = record.head | {"id": record.id, "channel_values": records.state_of(rows, record, shared=shared)}
+def _as_tuple(rows: Rows, record: Record, writes: list[PendingWrite], *, shared: bool = False) -> CheckpointTuple:
+    head = deepcopy(record.head)  # LangGraph changes it
+    checkpoint = head | {"id": record.id, "channel_values": records.state_of(rows, record, shared=shared)}
     return CheckpointTuple(
         config_of(rows.name, record.ns, record.id),
         cast(Checkpoint, checkpoint),
-        cast(CheckpointMetadata, record.metadata),
+        cast(CheckpointMetadata, dict(record.metadata)),
         config_of(rows.name, record.ns, record.parent) if record.parent else None,
         writes,
     )

@@ -41,7 +41,13 @@ MIGRATIONS = [
     CREATE TABLE unfray_vectors (
         thread {thread}, model BIGINT NOT NULL, seq BIGINT NOT NULL, body {blob} NOT NULL,
         PRIMARY KEY (thread, model, seq))
+    """,
     """
+    ALTER TABLE unfray_threads ADD COLUMN epoch BIGINT NOT NULL DEFAULT 0;
+    ALTER TABLE unfray_checkpoints ADD COLUMN epoch BIGINT NOT NULL DEFAULT 0;
+    CREATE INDEX unfray_checkpoints_in_order ON unfray_checkpoints (thread, ns, epoch, id);
+    CREATE TABLE unfray_memos (thread {thread}, key BIGINT NOT NULL, body {blob} NOT NULL, PRIMARY KEY (thread, key))
+    """,
 ]
 
 _THREAD = "BIGINT NOT NULL REFERENCES unfray_threads ON DELETE CASCADE"

@@ -20,9 +20,9 @@ from unfray.messages.marks import stamped, text_of
 from unfray.store import forking, hidden, index, records, time_travel
 from unfray.store.batches import Batches
 from unfray.store.branch import amended
+from unfray.store.checkpoint import Record
 from unfray.store.database import NoSuchThread
 from unfray.store.ranges import Ranges
-from unfray.store.records import Record
 from unfray.store.rows import Rows
 from unfray.store.saver import Saver
 from unfray.sync_bridge import run_sync
@@ -109,6 +109,7 @@ class ThreadStore(Saver):
         whole = {term: 1.0 for term in every if term.isascii() or not any(term in t for t in every if t != term)}
         for weights in (whole, every) if len(whole) < len(every) else (whole,):  # single signs are a last resort
             names = self._names(prefix) if thread_id is None else [thread_id]
+            self._flush(*names)
             with Batches(self._db.transaction) as sql:
                 hits = [hit for name in names for hit in self._search(sql, name, weights, limit)]
             if hits:
@@ -141,6 +142,7 @@ class ThreadStore(Saver):
     @sharing_gil()
     def fork(self, thread_id: str, new_id: str, at: int | str | None = None) -> None:
         """Copy a thread under a new id: all of it, its first `at` messages, or up to a message's or checkpoint's id."""
+        self._flush(thread_id)
         with self._holding(new_id), self._building([new_id]) as (sql, built):
             source = self._source(sql, thread_id)
             then = records.latest(source) if at is None else time_travel.state_at(source, at)
@@ -220,7 +222,7 @@ class ThreadStore(Saver):
         now = self._rows(rows.sql, rows.name, write=True)
         if now.id != rows.id:
             raise NoSuchThread(f"Thread {rows.name!r} was erased while it was being written.")
-        rows.size, rows.indexed = now.size, now.indexed
+        rows.size, rows.indexed, rows.epoch = now.size, now.indexed, now.epoch
 
 
 def _add(sql: Batches, rows: Rows, record: Record, messages: Sequence[BaseMessage]) -> None:

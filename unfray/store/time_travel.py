@@ -10,9 +10,9 @@ from langchain_core.messages import BaseMessage
 from unfray.errors import StoreError
 from unfray.kinds import OFFSET, Derived, Path
 from unfray.messages.convert import to_messages
-from unfray.store import records
+from unfray.store import memos, records
+from unfray.store.checkpoint import Record
 from unfray.store.ranges import Ranges
-from unfray.store.records import Record
 from unfray.store.rows import Rows
 
 _FIRST_GONE = 4  # the messages that date a cut. Several, since an edit may have replaced one
@@ -101,5 +101,6 @@ def unfinished(rows: Rows, record: Record) -> list[BaseMessage]:
 
 def drop_subgraphs_after(rows: Rows, record: Record) -> None:
     """A subgraph that keeps state between turns would otherwise bring back what was taken back."""
+    memos.drop_all(rows)
     for ns, checkpoint_id in records.nested_after(rows, record.id):
         records.drop(rows, ns, [checkpoint_id])

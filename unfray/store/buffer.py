@@ -1,0 +1,160 @@
+"""What a run holds back from the disk while it has its thread's lock.
+
+Held are the writes of a task that cost nothing, and an agent's checkpoint that adds nothing to the transcript or whose
+tools are about to note that they begin. They go out with the next write that matters, unless a later checkpoint has
+taken their place by then. So the disk is always as a crash between two steps would leave it.
+
+LangGraph saves in the background: a task's writes may come before their checkpoint, or after the next one.
+"""
+
+import threading
+from collections.abc import Callable, Container
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import NamedTuple
+
+from langgraph.constants import START
+
+from unfray.kinds import AGENT, OFFSET
+from unfray.store import pruning, records
+from unfray.store.cache import Cache
+from unfray.store.checkpoint import Draft, Origin, Record, is_trigger
+from unfray.store.records import Writes
+from unfray.store.rows import Rows
+from unfray.upstream import TASKS
+
+
+class Saved(NamedTuple):
+    """The thread's latest checkpoint on disk."""
+
+    thread: int
+    record: Record
+    has_writes: bool
+
+
+class Held(NamedTuple):
+    draft: Draft
+    origin: Origin
+    adds_messages: bool
+
+
+class Buffer:
+    """For the top graph's namespace. Whoever reads or writes the thread in another way calls `flush` first."""
+
+    def __init__(self, transaction: Callable[[bool], AbstractContextManager[Rows]], cache: Cache) -> None:
+        """`transaction` writes to the thread, and is told whether it must be durable."""
+        self._transaction, self.cache = transaction, cache
+        self.lock = threading.RLock()  # taken before a transaction begins, never within one
+        self.saved: Saved | None = None
+        self.free_tasks: set[str] = set()
+        self.ended: str | None = None  # the checkpoint that ended its turn as it was written
+        self._held: Held | None = None
+        self._writes: list[Writes] = []
+        self._passed: set[str] = set()  # the checkpoints whose writes are in a later one
+        self._written_to: set[str] = set()  # those with writes on disk
+        self._steps: list[Record] | None = None  # the turn's checkpoints on disk, unless there may be others
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self._held or self._writes)
+
+    def put(self, draft: Draft, changed: Container[str]) -> None:
+        record = draft.record
+        with self.lock:
+            if record.kind is not AGENT or record.needs_ancestors or record.origin is Origin.KEPT:
+                self._steps = None
+                self._write([self._held, Held(draft, record.origin, True)], self._writes)
+                return
+            if record.origin is Origin.INPUT:
+                if self._held:
+                    self.flush()
+                self._steps = []
+            new, writes = self._successor(draft, changed), self._writes
+            if record.origin is Origin.STEP:
+                writes = [each for each in writes if each.checkpoint_id != record.parent]
+            if self._may_wait(new):
+                self._held, self._writes = new, writes
+            else:
+                self._write([new], writes, ends_turn=not _has_tasks(draft))
+            if record.origin is Origin.STEP and record.parent:
+                self._passed.add(record.parent)
+
+    def put_writes(self, writes: Writes) -> None:
+        with self.lock:
+            needed = [] if writes.checkpoint_id in self._passed else [writes]
+            if writes.task_id in self.free_tasks or writes.path.endswith(f" {START}"):
+                self._writes += needed
+            else:
+                self._write([self._held], self._writes + needed)
+
+    def flush(self, *, for_writer: bool = False) -> None:
+        with self.lock:
+            self._write([self._held], self._writes)
+            if for_writer:
+                self.saved = self._steps = self.ended = None
+
+    def same_transcript(self, checkpoint_id: str | None) -> Saved | None:
+        """The checkpoint on disk, if it is known to have the transcript of this one, or of the latest."""
+        with self.lock:
+            if self._held and checkpoint_id in (None, self._held.draft.record.id):
+                return None if self._held.adds_messages else self.saved
+            return self.saved if self.saved and checkpoint_id in (None, self.saved.record.id) else None
+
+    def _successor(self, draft: Draft, changed: Container[str]) -> Held:
+        """The draft, in the place of its parent if that is held."""
+        origin = draft.record.origin
+        if self._held and self._held.draft.record.id == draft.record.parent:
+            draft = replace(draft, record=replace(draft.record, parent=self._held.draft.record.parent))
+            origin = self._held.origin
+        elif self._held:
+            self.flush()
+        before, length = self.saved and self.saved.record, draft.record.offset + len(draft.lists.get("messages", ()))
+        is_as_long = before and before.id == draft.record.parent and len(before.transcript) == length
+        return Held(draft, origin, not is_as_long or ("messages" in changed and OFFSET not in changed))
+
+    def _may_wait(self, new: Held) -> bool:
+        record = new.draft.record
+        if record.id in self._written_to or not _has_tasks(new.draft):
+            return False
+        only_tools = new.draft.inputs.get(TASKS) and not any(map(is_trigger, record.values))
+        return bool(record.origin is Origin.INPUT or only_tools or not new.adds_messages)
+
+    def _write(self, checkpoints: list[Held | None], writes: list[Writes], *, ends_turn: bool = False) -> None:
+        """If it fails, what was held is still held."""
+        if not writes and not any(checkpoints):
+            return
+        with self._transaction(ends_turn) as rows:
+            save = self._end_turn if ends_turn else _save
+            written = [save(rows, each) for each in checkpoints if each]
+            for each in writes:
+                records.save_writes(rows, each)
+        self._held, self._writes = None, []
+        self._written_to.update(each.checkpoint_id for each in writes)
+        if last := written[-1] if written else self.saved and self.saved.record:
+            self.saved = Saved(rows.id, last, has_writes=not written or last.id in self._written_to)
+        if written:
+            self.cache.remember(rows, written[-1])
+            self.ended = written[-1].id if ends_turn else None
+        self._steps = None if ends_turn or self._steps is None else self._steps + written
+
+    def _end_turn(self, rows: Rows, last: Held) -> Record:
+        if self._steps is None:
+            record = _save(rows, last)
+            pruning.end_turn(rows, record)
+            return records.latest(rows)  # with its new parent
+        record = records.completed(rows, last.draft)
+        record = replace(record, parent=[*self._steps, record][0].parent)
+        records.write(rows, record, Origin.KEPT)
+        records.drop(rows, "", [step.id for step in self._steps])
+        rows.spend(pruning.usage_of(rows, record))
+        return record
+
+
+def _save(rows: Rows, held: Held) -> Record:
+    rows.last = records.completed(rows, held.draft)
+    records.write(rows, rows.last, held.origin)
+    return rows.last
+
+
+def _has_tasks(draft: Draft) -> bool:
+    return records.has_tasks(draft.inputs | draft.record.values | draft.lists)
