@@ -21,7 +21,9 @@ from unfray.models.endpoint import ModelLike
 from unfray.nodes.spec import Prompt
 from unfray.runtime.graph import ThreadGraph
 from unfray.runtime.tool_watch import DEFAULT_TIMEOUT
+from unfray.store.buffer import MAY_HOLD
 from unfray.tools.convert import ToolLike
+from unfray.upstream import patch_configurable
 
 
 def create_agent(
@@ -74,4 +76,6 @@ def create_agent(
         graph.add_conditional_edges("model", nodes.route_reply, ["review_answer", "tools", END])
         graph.add_conditional_edges("review_answer", nodes.route_calls, ["tools", END])
     types = [response_format] if response_format else []
-    return compile_graph(graph, checkpointer, name=name, types=types, **compile_options)
+    agent = compile_graph(graph, checkpointer, name=name, types=types, **compile_options)
+    agent.config = patch_configurable(agent.config, {MAY_HOLD: True})
+    return agent

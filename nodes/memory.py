@@ -17,7 +17,7 @@ def memory_node(spec: AgentSpec) -> Node:
         update = {name: value for name, value in changed.items() if value != before.get(name)}
         return update | step.fold_away(count_through(state["messages"], state["fold"].get("to")))
 
-    return node(memory)
+    return node(memory, free=spec.memory.embeddings is None)
 
 
 async def remember(spec: AgentSpec, before: AgentState, step: Step) -> AgentState:

@@ -71,6 +71,8 @@ def choose(
 ) -> list[int]:
     """The first of these positions, as many as a quotation of this size can hold."""
     chosen, room, times = [], tokens, Counter[str]()
+    if transcript.branch:
+        transcript.branch.read_ahead(order[: tokens // 12])  # few lines are shorter
     for start in range(0, len(order), 24):
         for at, message in transcript.read(order[start : start + 24]).items():
             times[text := full_text(message)] += 1

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -171,8 +172,9 @@ class MemoryStep:
         tokens = min(shares.recalled, shares.free)
 
         def choose() -> list[int]:
-            ranked = recall.ranked(transcript, query, before, meaning)
-            return recall.choose(transcript, ranked, question, tokens, endpoint.estimator)
+            with transcript.branch.reading() if transcript.branch else nullcontext():
+                ranked = recall.ranked(transcript, query, before, meaning)
+                return recall.choose(transcript, ranked, question, tokens, endpoint.estimator)
 
         return await offload(choose)
 

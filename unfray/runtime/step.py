@@ -87,16 +87,20 @@ class Step:
         return NodeUpdate(retry_after, self.completed(left)) if left or (has_used and not has_answers) else None
 
 
-def node(work: Callable[[Any, Step], Awaitable[Update]], *, retry_after: str | None = None) -> Node:
+def node(work: Callable[[Any, Step], Awaitable[Update]], *, retry_after: str | None = None, free: bool = False) -> Node:
     """A step of a graph. `retry_after` names a node whose edges lead back to it, so that it can be taken again.
 
-    Without one, whatever a stopped step leaves is saved as its result.
+    Without one, whatever a stopped step leaves is saved as its result. A `free` step changes nothing outside the state,
+    so its result need not reach the disk unless it has called a model.
     """
 
     async def run(state: Any, config: RunnableConfig) -> Update:
         step = Step(state, config)
         try:
-            return step.completed(await work(state, step))
+            update = step.completed(await work(state, step))
+            if free and not step.caller.usage["calls"] and (branch := step.transcript.branch):
+                branch.cost_nothing(config["configurable"][CONFIG_KEY_TASK_ID])
+            return update
         except GraphBubbleUp:  # a pause, from which the step goes on
             raise
         except BaseException as error:

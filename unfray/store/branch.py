@@ -57,6 +57,11 @@ class Branch:
         with self._transcript() as (rows, transcript):
             return self._peek(rows, transcript, positions)
 
+    def read_ahead(self, positions: Iterable[int]) -> None:
+        """Within `reading`: fetch at once the messages that several calls of `read` may ask for."""
+        with self._transcript() as (rows, transcript):
+            rows.read_ahead(seq for at in positions if (seq := transcript.number(at)) is not None)
+
     def search(self, query: Mapping[str, float], before: int) -> dict[int, float]:
         with self._transcript(cached=False) as (rows, transcript):
             return self.store._cache.scores(rows, query, transcript[:before])

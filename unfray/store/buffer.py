@@ -1,8 +1,8 @@
 """What a run holds back from the disk while it has its thread's lock.
 
-Held are the writes of a task that cost nothing, and an agent's checkpoint that adds nothing to the transcript or whose
-tools are about to note that they begin. They go out with the next write that matters, unless a later checkpoint has
-taken their place by then. So the disk is always as a crash between two steps would leave it.
+Held are the writes of a task that cost nothing, and, in a graph with `MAY_HOLD`, a checkpoint that adds nothing to the
+transcript or whose tools are about to note that they begin. They go out with the next write that matters, unless a
+later checkpoint has taken their place by then. What was paid for is on disk all the while, as a task's writes.
 
 LangGraph saves in the background: a task's writes may come before their checkpoint, or after the next one.
 """
@@ -15,13 +15,16 @@ from typing import NamedTuple
 
 from langgraph.constants import START
 
-from unfray.kinds import AGENT, OFFSET
+from unfray.kinds import OFFSET
 from unfray.store import pruning, records
 from unfray.store.cache import Cache
 from unfray.store.checkpoint import Draft, Origin, Record, is_trigger
 from unfray.store.records import Writes
 from unfray.store.rows import Rows
 from unfray.upstream import TASKS
+
+# In the `configurable` of a graph whose input step costs nothing, and which notes each `Send` before it acts on it.
+MAY_HOLD = "__unfray_may_hold"
 
 
 class Saved(NamedTuple):
@@ -35,14 +38,14 @@ class Saved(NamedTuple):
 class Held(NamedTuple):
     draft: Draft
     origin: Origin
-    adds_messages: bool
+    changes_transcript: bool
+    growth: int = 0  # how many new messages it seems to have
 
 
 class Buffer:
     """For the top graph's namespace. Whoever reads or writes the thread in another way calls `flush` first."""
 
-    def __init__(self, transaction: Callable[[bool], AbstractContextManager[Rows]], cache: Cache) -> None:
-        """`transaction` writes to the thread, and is told whether it must be durable."""
+    def __init__(self, transaction: Callable[..., AbstractContextManager[Rows]], cache: Cache) -> None:
         self._transaction, self.cache = transaction, cache
         self.lock = threading.RLock()  # taken before a transaction begins, never within one
         self.saved: Saved | None = None
@@ -58,12 +61,12 @@ class Buffer:
     def is_empty(self) -> bool:
         return not (self._held or self._writes)
 
-    def put(self, draft: Draft, changed: Container[str]) -> None:
+    def put(self, draft: Draft, changed: Container[str], *, may_hold: bool) -> None:
         record = draft.record
         with self.lock:
-            if record.kind is not AGENT or record.needs_ancestors or record.origin is Origin.KEPT:
+            if not may_hold or record.needs_ancestors or record.origin is Origin.KEPT:
                 self._steps = None
-                self._write([self._held, Held(draft, record.origin, True)], self._writes)
+                self._write([self._held, Held(draft, record.origin, changes_transcript=True)], self._writes)
                 return
             if record.origin is Origin.INPUT:
                 if self._held:
@@ -97,7 +100,7 @@ class Buffer:
         """The checkpoint on disk, if it is known to have the transcript of this one, or of the latest."""
         with self.lock:
             if self._held and checkpoint_id in (None, self._held.draft.record.id):
-                return None if self._held.adds_messages else self.saved
+                return None if self._held.changes_transcript else self.saved
             return self.saved if self.saved and checkpoint_id in (None, self.saved.record.id) else None
 
     def _successor(self, draft: Draft, changed: Container[str]) -> Held:
@@ -108,22 +111,24 @@ class Buffer:
             origin = self._held.origin
         elif self._held:
             self.flush()
-        before, length = self.saved and self.saved.record, draft.record.offset + len(draft.lists.get("messages", ()))
-        is_as_long = before and before.id == draft.record.parent and len(before.transcript) == length
-        return Held(draft, origin, not is_as_long or ("messages" in changed and OFFSET not in changed))
+        if not self.saved or self.saved.record.id != draft.record.parent:
+            return Held(draft, origin, changes_transcript=True)
+        growth = draft.record.offset + len(draft.lists.get("messages", ())) - len(self.saved.record.transcript)
+        return Held(draft, origin, bool(growth) or ("messages" in changed and OFFSET not in changed), max(0, growth))
 
     def _may_wait(self, new: Held) -> bool:
         record = new.draft.record
         if record.id in self._written_to or not _has_tasks(new.draft):
             return False
         only_tools = new.draft.inputs.get(TASKS) and not any(map(is_trigger, record.values))
-        return bool(record.origin is Origin.INPUT or only_tools or not new.adds_messages)
+        return bool(record.origin is Origin.INPUT or only_tools or not new.changes_transcript)
 
     def _write(self, checkpoints: list[Held | None], writes: list[Writes], *, ends_turn: bool = False) -> None:
         """If it fails, what was held is still held."""
         if not writes and not any(checkpoints):
             return
-        with self._transaction(ends_turn) as rows:
+        expected = sum(each.growth for each in checkpoints if each)
+        with self._transaction(durable=ends_turn, expected=expected) as rows:
             save = self._end_turn if ends_turn else _save
             written = [save(rows, each) for each in checkpoints if each]
             for each in writes:

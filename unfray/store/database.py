@@ -5,7 +5,7 @@ import time
 from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, contextmanager, suppress
 from functools import cache, partial
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from unfray.errors import ConfigError, StoreError, missing_extra
 from unfray.forks import at_fork
@@ -75,18 +75,16 @@ class Database:
 
     @asynccontextmanager
     async def _buffering(self, thread_id: str) -> AsyncIterator[None]:
-        def transaction(durable: bool) -> AbstractContextManager[Rows]:
-            return self._transaction(thread_id, write=True, create=True, durable=durable)
-
+        transaction = partial(self._transaction, thread_id, write=True, create=True)
         buffer = _buffers[self._identity, thread_id] = Buffer(transaction, self._cache)
-        expected: list[type[Exception]] = [StoreError]  # after a failure, that failure is the one to raise
+        hushed: list[type[Exception]] = [StoreError]  # after a failure, that failure is the one to raise
         try:
             yield
-            expected.clear()
+            hushed.clear()
         finally:
             try:
                 if not buffer.is_empty:
-                    with suppress(*expected):
+                    with suppress(*hushed):
                         await shielded(offload(buffer.flush))
             finally:
                 _buffers.pop((self._identity, thread_id), None)
@@ -110,11 +108,11 @@ class Database:
 
     @contextmanager
     def _transaction(
-        self, thread_id: str, *, ns: str = "", write: bool = False, create: bool = False, durable: bool = False
+        self, thread_id: str, *, ns: str = "", write: bool = False, durable: bool = False, **options: Any
     ) -> Iterator[Rows]:
         """As `_open`, but what is held back stays so."""
         with self._db.transaction(write=write, durable=durable, of=_key(thread_id)) as sql:
-            rows = self._rows(sql, thread_id, write=write, create=create)
+            rows = self._rows(sql, thread_id, write=write, **options)
             self._cache.fill(rows, ns)
             yield rows
 
@@ -207,11 +205,20 @@ class Database:
                 self._db.scrub()
 
     def _rows(
-        self, sql: Sql, thread_id: str, *, write: bool = False, create: bool = False, prefix: bytes = b""
+        self,
+        sql: Sql,
+        thread_id: str,
+        *,
+        write: bool = False,
+        create: bool = False,
+        prefix: bytes = b"",
+        expected: int = 0,
     ) -> Rows:
+        """A writer that is going to `save` about `expected` new messages spares a statement by saying so."""
         name, now, columns = prefix + _key(thread_id), time.time(), "id, size, indexed, epoch"
         if write:
-            found = sql(f"UPDATE unfray_threads SET updated = ? WHERE name = ? RETURNING {columns}", now, name)
+            update = "UPDATE unfray_threads SET updated = ?, size = size + ? WHERE name = ?"
+            found = sql(f"{update} RETURNING id, size - ?, indexed, epoch, ?", now, expected, name, expected, expected)
         else:
             found = sql(f"SELECT {columns} FROM unfray_threads WHERE name = ?", name)
         if create and not found:

@@ -40,21 +40,23 @@ class Rows:
     size: int = 0
     indexed: int = 0
     epoch: int = 0
+    expected: int = 0  # how many new messages the thread's row counts already, until `save` has put that right
     known: Known = field(default_factory=dict)
     state_blobs: ChainMap[bytes, bytes] = field(default_factory=ChainMap)  # those used here, then those in the cache
     last: Record | None = None  # the checkpoint that this process last read or wrote, whose transcript never changes
     give_way: Callable[[], bool] = lambda: False  # see `Batches`; set where this thread's work may be cut into them
+    _bodies: dict[int, bytes] = field(default_factory=dict, init=False)  # of messages that were read ahead
     _kept: dict[str, set[bytes]] = field(default_factory=dict, init=False)  # the blobs that were kept here, by owner
 
     def save(self, messages: Sequence[BaseMessage], *, count_usage: bool = False) -> Ranges:
         """The rows that hold these messages, written if none does yet."""
-        numbers, size = [], self.size
+        numbers, counted, self.expected = [], self.size + self.expected, 0
         for message, seq in zip(messages, self._known_rows(messages) if len(messages) > 1 else [None], strict=False):
             if seq is None:
                 seq = self._row_for(message, count_usage)
                 self.known[seq] = _copy(message)
             numbers.append(seq)
-        if self.size > size:
+        if self.size != counted:
             self.sql("UPDATE unfray_threads SET size = ? WHERE id = ?", self.size, self.id)
         return Ranges.of(numbers)
 
@@ -79,13 +81,20 @@ class Rows:
         """The messages, to be read and not changed."""
         numbers = list(which)
         missing = [seq for seq in numbers if seq not in self.known]
-        for seq, body in self.among("SELECT seq, body FROM unfray_messages WHERE thread = ? AND seq", missing):
+        self.read_ahead(missing)
+        for seq in missing:
             if len(missing) > 1:
                 self.give_way()
-            self.known[seq] = build_message(self.unpack(body))
-        if not self.known.keys() >= set(missing):
-            raise StoreError(f"The database is damaged: messages of thread {self.name!r} are missing.")
+            if seq in self._bodies:
+                self.known[seq] = build_message(self.unpack(self._bodies.pop(seq)))
+            elif seq not in self.known:
+                raise StoreError(f"The database is damaged: messages of thread {self.name!r} are missing.")
         return [self.known[seq] for seq in numbers]
+
+    def read_ahead(self, which: Iterable[int]) -> None:
+        """Fetch messages in one statement. Each is unpacked only if it is asked for."""
+        missing = [seq for seq in which if seq not in self.known and seq not in self._bodies]
+        self._bodies.update(self.among("SELECT seq, body FROM unfray_messages WHERE thread = ? AND seq", missing))
 
     def position(self, message_id: str, within: Ranges) -> int | None:
         """Where the message with this id stands in a transcript, if it does."""

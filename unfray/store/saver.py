@@ -21,7 +21,7 @@ from langgraph.checkpoint.base import (
 
 from unfray.errors import ConfigError
 from unfray.store import pruning, records
-from unfray.store.buffer import Saved
+from unfray.store.buffer import MAY_HOLD, Saved
 from unfray.store.checkpoint import Draft, Record
 from unfray.store.database import Database, NoSuchThread
 from unfray.store.records import Writes
@@ -100,7 +100,7 @@ class Saver(Database, BaseCheckpointSaver[int]):
         record = Record(checkpoint["id"], ns, get_checkpoint_id(config), head, noted)
         draft = Draft.of(self._codec, record, checkpoint["channel_values"])
         if buffer := self._buffer(thread_id, ns):
-            buffer.put(draft, new_versions)
+            buffer.put(draft, new_versions, may_hold=MAY_HOLD in config["configurable"])
         else:
             with self._open(thread_id, ns=ns, write=True, create=True) as rows:
                 record = records.completed(rows, draft)
