@@ -11,7 +11,8 @@ from unfray.kinds import WRITER
 from unfray.models.endpoint import ModelLike, Models
 from unfray.runtime.graph import ThreadGraph
 from unfray.runtime.step import node
-from unfray.writer.steps import Writer, WriterInput, WriterOutput, WriterState, next_step
+from unfray.writer.state import WriterInput, WriterOutput, WriterState
+from unfray.writer.steps import Writer, next_step
 
 
 def create_writer(

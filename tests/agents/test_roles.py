@@ -288,3 +288,7 @@ def test_a_note_may_come_before_the_first_run_or_after_a_cap():
     first.add_memory("Between")
     assert texts(team.run().messages) == ["go", "GO", "GOGO"]
     assert texts(first.get_memories()) == ["Before", "go", "GO", "Between"]
+
+
+def test_a_team_s_graph_can_describe_its_state():
+    assert "messages" in Role(actions=[Upper]).graph.get_output_jsonschema()["properties"]

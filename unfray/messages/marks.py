@@ -3,9 +3,10 @@
 import json
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any, NotRequired, TypedDict, TypeVar, Unpack, cast
+from typing import Any, NotRequired, TypeVar, Unpack, cast
 
 from langchain_core.messages import AIMessage, BaseMessage
+from typing_extensions import TypedDict
 
 from unfray.messages.media import media_kind
 
@@ -75,7 +76,7 @@ class Marks(TypedDict, total=False):
     section: str
     asked: int  # the length that was asked for
     calls: int
-    repeats: Any
+    repeats: bool
     edited: bool  # the author wrote it
     note: str  # the author's, on how to write it
     notes: dict[str, Any]  # its entry in the ledger

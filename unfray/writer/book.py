@@ -1,5 +1,6 @@
 """A book in the making: what was ordered, its outline, and the sections written so far."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,15 +9,19 @@ from typing import Any, Literal, NamedTuple
 
 from langchain_core.messages import BaseMessage
 
-from unfray.messages.marks import text_of
+from unfray.messages.marks import as_json, marks_of, text_of
 from unfray.text import Phrase, filled, is_chinese, language_rule, length
 from unfray.writer.markdown import anchor, literal
+from unfray.writer.memo import memoized
 from unfray.writer.outline import Outline, Section
 
 Genre = Literal["tutorial", "novel"]
 
 _CONTENTS = Phrase("Contents", "目录")
 _CHAPTER = Phrase("Chapter {}: ", "第{}章 ")
+
+_length = memoized(length)
+_outline = memoized(lambda text: Outline.model_validate(json.loads(text)))
 
 
 class Slot(NamedTuple):
@@ -45,12 +50,12 @@ class Book:
     def of(cls, state: Mapping[str, Any]) -> "Book":
         order = dict(state["order"])
         stored = order.pop("outline")
-        outline = stored and Outline.model_validate(stored)
+        outline = stored and _outline(as_json(stored))
         said: Sequence[BaseMessage] = state["messages"]
-        written = {m.response_metadata["section"]: m for m in said if "section" in m.response_metadata}
+        written = {key: message for message in said if (key := marks_of(message).get("section"))}
         return cls(**order, outline=outline, written=written)
 
-    @property
+    @cached_property
     def is_chinese(self) -> bool:
         return is_chinese(language_rule(self.language) if self.language else self.topic)
 
@@ -75,11 +80,11 @@ class Book:
 
     def planned(self, slot: Slot) -> int:
         """An equal share of the length, which makes up for up to a quarter of what earlier sections missed."""
-        whole = self.length - length(self.document(bodies=False))
+        whole = self.length - _length(self.document(bodies=False))
         share = max(20.0, whole / len(self.slots))
         if slot.key in self.written:
-            return int(self.written[slot.key].response_metadata["asked"])
-        left = (whole - sum(length(self.text(each)) for each in self.slots)) / (len(self.slots) - len(self.written))
+            return marks_of(self.written[slot.key])["asked"]
+        left = (whole - sum(_length(self.text(each)) for each in self.slots)) / (len(self.slots) - len(self.written))
         return round(min(max(left, 0.75 * share), 1.25 * share))
 
     def heading(self, at: tuple[int, ...], entry: Section) -> str:
@@ -129,12 +134,12 @@ class Book:
         """For each chapter that was begun: its length as asked and as written, and the model calls that it took."""
         rows: dict[int, dict[str, Any]] = {}
         for slot in (slot for slot in self.slots if slot.key in self.written):
-            marks, number = self.written[slot.key].response_metadata, slot.at[0]
+            marks, number = marks_of(self.written[slot.key]), slot.at[0]
             title = next(entry.title for at, entry in self.entries if at == (number,))
             empty = {"chapter": number, "title": title, "asked": 0, "written": 0, "calls": 0, "repeats": False}
             row = rows.setdefault(number, empty)
             row["asked"] += marks["asked"]
-            row["written"] += length(self.text(slot))
+            row["written"] += _length(self.text(slot))
             row["calls"] += marks["calls"]
             row["repeats"] |= marks.get("repeats", False)
         return list(rows.values())

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from unfray.errors import InputError
-from unfray.writer.book import Book
+from unfray.writer.book import Book, Genre
 from unfray.writer.outline import Outline
+from unfray.writer.state import Order
 
 _USUAL_LENGTH = {"tutorial": 3000, "novel": 6000}
 _MOST = {"length": 5_000_000, "chapters": 2000, "add_chapters": 2000}
@@ -23,15 +24,15 @@ _DIGITS = {"两": 2} | {sign: value for value, sign in enumerate("零一二三�
 _UNITS = {"十": 10, "百": 100, "千": 1000, "k": 1000, "万": 10_000, "w": 10_000}
 
 
-def new_order(given: Mapping[str, Any], said: str) -> dict[str, Any]:
+def new_order(given: Mapping[str, Any], said: str) -> Order:
     """From the input's fields. Those that a chat message leaves out are read from its words, or are the usual."""
     if not (topic := str(given.get("topic") or said).strip()):
         raise InputError("The topic is empty. Give it as `topic`, or as a message.")
-    kind = given.get("kind") or ("novel" if _FICTION.search(topic) else "tutorial")
+    kind: Genre = given.get("kind") or ("novel" if _FICTION.search(topic) else "tutorial")
     if kind not in _USUAL_LENGTH:
         raise InputError(f"The kind is tutorial or novel, not {kind!r}.")
     outline = None if given.get("outline") is None else Outline.read(given["outline"])
-    length = _count(given, "length") or _count({"length": _named_length(topic) or _USUAL_LENGTH[kind]}, "length")
+    length = _count(given, "length") or _count({"length": _named_length(topic)}, "length") or _USUAL_LENGTH[kind]
     chapters = _count(given, "chapters")
     if outline:
         outline.title, chapters = outline.title or topic, max(chapters or 0, len(outline.chapters))
@@ -40,14 +41,14 @@ def new_order(given: Mapping[str, Any], said: str) -> dict[str, Any]:
         "kind": kind,
         "length": length,
         "chapters": chapters,
-        "outline": outline and outline.model_dump(),
+        "outline": outline.model_dump() if outline else None,
         "language": given.get("language") or None,
         "brief": given.get("brief") or "",
     }
 
 
-def steered(book: Book, given: Mapping[str, Any], said: str) -> tuple[dict[str, Any], dict[str, str]]:
-    """The changes to the order, and the notes, of a later run on a book.
+def steered(book: Book, given: Mapping[str, Any], said: str) -> tuple[Order, dict[str, str]]:
+    """The order, and the new notes, of a later run on a book.
 
     A chat message asks for one more chapter; or where the book stopped at a refusal, it is the note for that place.
     """
@@ -55,7 +56,7 @@ def steered(book: Book, given: Mapping[str, Any], said: str) -> tuple[dict[str, 
         raise InputError(f"This thread holds a book on {book.topic[:60]!r}. Use another thread for another topic.")
     if unknown := given.get("edits", {}).keys() - {slot.key for slot in book.slots}:
         raise InputError(f"The book has no section {min(map(str, unknown))} to edit. Name one as '2' or '2.1'.")
-    order: dict[str, Any] = {"brief": given.get("brief", book.brief) or ""}
+    order: Order = given["order"] | {"brief": given.get("brief", book.brief) or ""}
     refused = given.get("refused")
     notes = {refused or "outline": said} if said else {}
     if not book.written and given.get("outline") is not None and not book.follows(given["outline"]):
@@ -72,7 +73,7 @@ def steered(book: Book, given: Mapping[str, Any], said: str) -> tuple[dict[str, 
     return order, notes
 
 
-def capped(order: dict[str, Any], most: int | None) -> dict[str, Any]:
+def capped(order: Order, most: int | None) -> Order:
     """Each section costs a call however short it is, so their number is capped with the length."""
     entries = list(Outline.read(order["outline"]).walk()) if order["outline"] else []
     sections = max(order["chapters"] or 0, len(entries))

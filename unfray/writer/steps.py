@@ -1,62 +1,31 @@
-"""The steps of the writer. Each section is a message, so a store keeps it once however long the book."""
+"""The steps of the writer."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Annotated, Any
+from typing import Any, Unpack
 
-from langchain_core.messages import AIMessage, AnyMessage, BaseMessage
-from langgraph.channels import EphemeralValue
-from langgraph.graph import add_messages
-from typing_extensions import TypedDict
+from langchain_core.messages import AIMessage, BaseMessage
 
 from unfray.actions import Action, BaseRole
 from unfray.actions.context import ActionContext
 from unfray.errors import Fault, ModelError
-from unfray.messages.marks import marked, stamped, text_of
+from unfray.messages.marks import Marks, marked, marks_of, stamped, text_of
 from unfray.models.endpoint import Models
 from unfray.runs import StopReason
 from unfray.runtime.asking import ask
-from unfray.runtime.channels import RunOutput, Update
+from unfray.runtime.channels import Update
 from unfray.runtime.step import Step
 from unfray.text import Phrase, language_rule
 from unfray.writer import Outline, UpdateLedger, WriteOutline, WriteSection
-from unfray.writer.book import Book, Genre, Slot
+from unfray.writer.book import Book, Slot
 from unfray.writer.order import capped, new_order, steered
 from unfray.writer.sections import Pace
+from unfray.writer.state import Order, WriterState
 
 _AUTHORS = {
     "tutorial": Phrase("You write clear, accurate tutorials.", "你是一位教程作者，文字清楚、准确。"),
     "novel": Phrase("You are a novelist.", "你是一位小说家。"),
 }
-
-
-class WriterInput(TypedDict, total=False):
-    messages: Annotated[list[AnyMessage], add_messages]
-    topic: Annotated[str, EphemeralValue]
-    kind: Genre
-    length: int
-    chapters: int
-    language: str
-    brief: str
-    outline: Any
-    review_outline: bool
-    rewrite: Annotated[dict[str, Any], EphemeralValue]
-    add_chapters: Annotated[int, EphemeralValue]
-    edits: Annotated[dict[str, str], EphemeralValue]
-
-
-class WriterOutput(RunOutput, total=False):
-    messages: Annotated[list[AnyMessage], add_messages]
-    outline: Any
-    document: str
-    report: list[dict[str, Any]]
-
-
-class WriterState(WriterInput, WriterOutput, total=False):
-    order: dict[str, Any]  # the input once it is checked, and the outline
-    notes: dict[str, str]  # the author's, for the sections that await rewriting and for the outline
-    pace: dict[str, Any]
-    refused: str | None  # the section, or the outline, that the book stopped at because it was refused
 
 
 def next_step(state: WriterState) -> str:
@@ -72,7 +41,7 @@ def _due(book: Book, state: WriterState) -> tuple[str, Slot]:
     for slot in book.slots:
         if slot.key not in book.written or slot.key in state["notes"]:
             return "write", slot
-        if book.kind == "novel" and not book.written[slot.key].response_metadata.get("notes"):
+        if book.kind == "novel" and not marks_of(book.written[slot.key]).get("notes"):
             return "ledger", slot
     return "finish", book.slots[-1]
 
@@ -89,7 +58,7 @@ class Writer:
         new = step.new_input(read_mark="read")
         step.restart_usage()
         before: Update = dict.fromkeys(("kind", "length", "chapters", "language"))
-        before["outline"] = state.get("order", {}).get("outline")
+        before["outline"] = state["order"]["outline"] if "order" in state else None
         with step.undone_if_refused(new, before, last_node="finish"):
             return self._take_order(state, new)
 
@@ -100,13 +69,14 @@ class Writer:
             order = capped(new_order(state, said), self.max_length)
             return update | {"order": order, "outline": order["outline"], "notes": {}}
         book, edits = Book.of(state), state.get("edits", {})
-        changes, more = steered(book, state, said)
-        if (refused := state.get("refused")) in edits or "outline" in changes:  # the author has written it instead
+        order, more = steered(book, state, said)
+        is_new_outline = order["outline"] != state["order"]["outline"]
+        if (refused := state.get("refused")) in edits or is_new_outline:  # the author has written it instead
             update["refused"], notes = None, _without(notes, refused)
         for slot in book.slots:
             if (text := edits.get(slot.key)) is not None:
                 update["messages"].append(_section(book, slot, text, asked=book.planned(slot), calls=0, edited=True))
-        order = capped(state["order"] | changes, self.max_length)
+        order = capped(order, self.max_length)
         return update | {"order": order, "outline": order["outline"], "notes": notes | more}
 
     async def outline(self, state: WriterState, step: Step) -> Update:
@@ -143,7 +113,7 @@ class Writer:
         notes = await self._act(UpdateLedger(book=book, slot=slot), book, state, step, slot.key)
         section = book.written[slot.key]
         section = marked(
-            section, notes=notes.model_dump(), calls=section.response_metadata["calls"] + step.caller.usage["calls"]
+            section, notes=notes.model_dump(), calls=marks_of(section)["calls"] + step.caller.usage["calls"]
         )
         return {"messages": [section]}
 
@@ -187,10 +157,10 @@ def _without(notes: dict[str, str], key: str | None) -> dict[str, str]:
 
 def _outlined(state: WriterState, outline: Outline) -> Update:
     data = outline.model_dump()
-    order = state["order"] | {"outline": data, "chapters": len(outline.chapters)}
+    order: Order = state["order"] | {"outline": data, "chapters": len(outline.chapters)}
     return {"order": order, "outline": data, "refused": None}
 
 
-def _section(book: Book, slot: Slot, text: str, **marks: Any) -> AIMessage:
+def _section(book: Book, slot: Slot, text: str, **marks: Unpack[Marks]) -> AIMessage:
     named = {"id": f"section-{slot.key}", "name": book.heading(slot.at, slot.entry).partition(" ")[2]}
-    return marked(stamped(AIMessage(text.strip(), **named)), section=slot.key, **marks)
+    return marked(marked(stamped(AIMessage(text.strip(), **named)), section=slot.key), **marks)
