@@ -125,7 +125,7 @@ def test_a_team_keeps_each_role_s_memory_and_goes_on(old):
         result = crew.run(f"m{turn}")
         check(turn + 1)
     assert texts(result.messages) == [text for turn in range(15) for text in (f"m{turn}", f"M{turn}", f"M{turn}!")]
-    assert len(old.state("team")["messages"]) < 12
+    assert len(old.get_tuple(thread("team")).checkpoint["channel_values"]["messages"]) < 12
     old.rewind("team", 7)
     crew.run("m8")
     check(9)
