@@ -62,6 +62,8 @@ _SHORT = Phrase(
 _LONG = Phrase(
     "Your draft is too long. Write it again, more tightly:\n{text}", "你的草稿太长，请重写得更紧凑：\n{text}"
 )
+_ANEW = Phrase("Your draft was too long. Write another, shorter one.", "你的草稿太长，请另写一份短的。")
+_SENTENCES = Phrase(" Write only {count} sentences in all.", "总共只写{count}句话。")
 _REPEATS = Phrase("Your draft repeated earlier text. Write only what is new.", "你的草稿重复了前文，请只写新的内容。")
 
 log = logging.getLogger("unfray")
@@ -134,8 +136,13 @@ class WriteSection(Action):
             if number > 1:  # on a slow model, a section's tries take many minutes
                 event = {"type": "redraft", "section": self.slot.key, "try": number, "written": length(text)}
                 announce(self._scene.caller.config, event | {"wanted": size})
+            if anew := _shortening_failed(drafts, size):
+                self.pace.ratio = max(self.pace.ratio, 1)  # a rewrite that fell short is no reason to ask for more
             asked = max(10, round(size / self.pace.ratio, -1))
             order = book.say(_ORDER[book.kind], stage=book.say(_STAGES[not before, last]), size=int(asked))
+            if anew:  # a small model copies or guts a draft that it is shown, and counts sentences better than words
+                critique = book.say(_ANEW)
+                order += book.say(_SENTENCES, count=_sentences_for(size, like=drafts[0].text))
             try:
                 text = await self._written(before, critique, order, size, copies=copies)
             except ModelError as error:
@@ -227,6 +234,20 @@ class WriteSection(Action):
 
     def _within(self, text: str, shares: int) -> str:
         return within(text, shares * self._share, self._endpoint.estimator)
+
+
+def _shortening_failed(drafts: list[Draft], size: int) -> bool:
+    """Whether the first draft was too long, and its rewrite did not even halve the miss."""
+    if len(drafts) < 2 or any(draft.repeats for draft in drafts):
+        return False
+    first, second = (length(draft.text) - size for draft in drafts[:2])
+    return first > 0 and abs(second) > first / 2
+
+
+def _sentences_for(size: int, *, like: str) -> int:
+    """How many sentences make up this length, if they are as long as those of a text."""
+    sentences = [each for each in re.split(r"[。！？\n]|[.!?]\s", like) if length(each)]
+    return max(2, round(len(sentences) * size / length(like)))
 
 
 def _signs(text: str) -> str:
