@@ -17,6 +17,7 @@ from typing import Any
 
 from langchain.agents import create_agent as langchains_agent
 from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.graph import START, MessagesState, StateGraph
 
 from unfray import Memory, ThreadStore, create_agent
 from unfray.testing import ScriptedModel, call
@@ -70,6 +71,10 @@ def ours(*args: Any, **options: Any) -> Any:
     return create_agent(*args, memory=Memory(max_tokens=8000), **options)
 
 
+def nested(*args: Any, checkpointer: Any) -> Any:
+    return StateGraph(MessagesState).add_node("agent", ours(*args)).add_edge(START, "agent").compile(checkpointer)
+
+
 def stock(file: Path) -> SqliteSaver:
     return SqliteSaver(sqlite3.connect(file, check_same_thread=False))
 
@@ -78,6 +83,7 @@ if __name__ == "__main__":
     write, turns = writers(Path(sys.argv[1])), int(sys.argv[2]) if sys.argv[2:] else 10_000
     measure("LangChain's agent on SqliteSaver", langchains_agent, stock, write["English"], [100])
     measure("LangChain's agent on ThreadStore", langchains_agent, ThreadStore, write["English"], [100])
+    measure("unfray as a node of a stock graph", nested, ThreadStore, write["English"], [100, 200])
     measure("unfray, Chinese", ours, ThreadStore, write["Chinese"], [turns // 10])
     measure("unfray, encrypted", ours, lambda file: ThreadStore(file, "key"), write["English"], [turns // 10])
     measure("unfray", ours, ThreadStore, write["English"], [turns // 10, turns])

@@ -1,5 +1,6 @@
 import operator
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Annotated, TypedDict
 
@@ -7,8 +8,9 @@ import pytest
 from langchain.agents import create_agent as langchains_agent
 from langchain_core.messages import HumanMessage, RemoveMessage
 from langgraph.channels import DeltaChannel
+from langgraph.checkpoint.base.id import uuid6
 from langgraph.checkpoint.conformance import checkpointer_test, validate
-from langgraph.graph import START, StateGraph
+from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.types import Command, interrupt
 
@@ -193,10 +195,59 @@ def test_own_state_outlasts_a_fork_an_edit_and_a_rewind(db):
         assert (state["held"][0], state["summary"], store.messages("copy")[0].text) == (Trap(4), "ok", "Edited")
 
 
-def test_a_clock_that_is_behind_loses_no_turn(graph, store, monkeypatch):
-    earlier = time.time_ns() - 60 * 10**9
-    with monkeypatch.context() as behind:
-        behind.setattr(time, "time_ns", lambda: earlier)
-        behind.setattr("langgraph.checkpoint.base.id._last_v6_timestamp", None)
+@pytest.fixture
+def clock(monkeypatch):
+    """Within it, checkpoints are made as by another process, whose clock is off by so many seconds."""
+
+    @contextmanager
+    def off_by(seconds):
+        now = time.time_ns
+        with monkeypatch.context() as other:
+            other.setattr(time, "time_ns", lambda: now() + seconds * 10**9)
+            other.setattr("langgraph.checkpoint.base.id._last_v6_timestamp", None)
+            yield
+
+    return off_by
+
+
+def test_a_clock_that_is_behind_loses_no_turn(graph, store, clock):
+    with clock(-60):
         graph.invoke("grape", THREAD)
     assert texts(store)[-2:] == ["grape", "ok"]
+
+
+def test_turns_keep_their_order_whatever_the_clocks_say(store, clock):
+    graph = create_agent(ScriptedModel(lambda _: "ok"), checkpointer=store)
+    said = [f"Turn {turn}" for turn in range(20)]  # more than a page of checkpoints
+    for text, seconds in zip(said, [600, -60, 0, -600, 60] * 4, strict=True):
+        with clock(seconds):
+            graph.invoke(text, THREAD)
+    assert [state.values["messages"][-2].text for state in graph.get_state_history(THREAD)] == said[::-1]
+    store.fork("t", "fork")
+    store.copy_thread("t", "copy")
+    for name in ("t", "fork", "copy"):
+        store.rewind(name)
+        store.prune([name])
+        store.append(name, "Last")
+        assert [message.text for message in store.messages(name)][::2] == [*said[:-1], "Last"]
+
+
+def test_a_subgraphs_own_state_follows_the_turns_whatever_the_clocks_say(store, clock):
+    class Counted(MessagesState):
+        count: Annotated[int, operator.add]
+
+    inner = StateGraph(Counted).add_node("add", lambda state: {"count": 1, "messages": [("ai", str(state["count"]))]})
+    outer = StateGraph(MessagesState).add_node("inner", inner.add_edge(START, "add").compile(checkpointer=True))
+    graph = outer.add_edge(START, "inner").compile(store)
+    for seconds in (60, 0, -60):
+        with clock(seconds):
+            graph.invoke({"messages": "Next"}, THREAD, durability="sync")
+    store.rewind("t")
+    assert graph.invoke({"messages": "Again"}, THREAD)["messages"][-1].text == "2"
+
+
+def test_a_checkpoint_from_a_clock_that_is_ahead_changes_no_other_id(graph, store, clock):
+    with clock(3600):
+        graph.invoke("grape", THREAD)
+    ahead = store.get_tuple(THREAD).checkpoint["id"]
+    assert str(uuid6()) < ahead
