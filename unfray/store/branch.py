@@ -145,7 +145,7 @@ class Branch:
     def end_turn(self, *, abandoned: bool = False) -> None:
         """Drop the turn's inner checkpoints and count its usage, unless it has more to run."""
         buffer = self.store._buffer(self.thread_id, self.ns)
-        if buffer and buffer.ended and buffer.is_empty:
+        if buffer and buffer.has_ended_turn and buffer.is_empty:
             return
         with self.store._open(self.thread_id, ns=self.ns, write=True, durable=not self.ns) as rows:
             pruning.end_turn(rows, self._record(rows), abandoned=abandoned)

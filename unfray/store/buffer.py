@@ -8,23 +8,29 @@ LangGraph saves in the background: a task's writes may come before their checkpo
 """
 
 import threading
-from collections.abc import Callable, Container
-from contextlib import AbstractContextManager
+from collections.abc import AsyncIterator, Callable, Container, Iterator
+from contextlib import AbstractContextManager, asynccontextmanager, contextmanager, suppress
 from dataclasses import replace
 from typing import NamedTuple
 
 from langgraph.constants import START
 
+from unfray.errors import StoreError
+from unfray.forks import at_fork
 from unfray.kinds import OFFSET
 from unfray.store import pruning, records
 from unfray.store.cache import Cache
 from unfray.store.checkpoint import Draft, Origin, Record, is_trigger
 from unfray.store.records import Writes
 from unfray.store.rows import Rows
+from unfray.sync_bridge import offload, shielded
 from unfray.upstream import TASKS
 
 # In the `configurable` of a graph whose input step costs nothing, and which notes each `Send` before it acts on it.
 MAY_HOLD = "__unfray_may_hold"
+
+running: dict[tuple[object, str], "Buffer"] = {}  # by database and thread, for all the stores of this process
+at_fork(after_in_child=running.clear)
 
 
 class Saved(NamedTuple):
@@ -43,14 +49,14 @@ class Held(NamedTuple):
 
 
 class Buffer:
-    """For the top graph's namespace. Whoever reads or writes the thread in another way calls `flush` first."""
+    """For the top graph's namespace. Any other reader calls `flush` first, and any other writer `bypassed`."""
 
     def __init__(self, transaction: Callable[..., AbstractContextManager[Rows]], cache: Cache) -> None:
         self._transaction, self.cache = transaction, cache
         self.lock = threading.RLock()  # taken before a transaction begins, never within one
         self.saved: Saved | None = None
         self.free_tasks: set[str] = set()
-        self.ended: str | None = None  # the checkpoint that ended its turn as it was written
+        self.has_ended_turn = False  # as it wrote the turn's last checkpoint
         self._held: Held | None = None
         self._writes: list[Writes] = []
         self._passed: set[str] = set()  # the checkpoints whose writes are in a later one
@@ -90,11 +96,33 @@ class Buffer:
             else:
                 self._write([self._held], self._writes + needed)
 
-    def flush(self, *, for_writer: bool = False) -> None:
+    def flush(self) -> None:
         with self.lock:
             self._write([self._held], self._writes)
-            if for_writer:
-                self.saved = self._steps = self.ended = None
+
+    @contextmanager
+    def bypassed(self) -> Iterator[None]:
+        """For another writer, after whom nothing is known of the disk."""
+        with self.lock:
+            self.flush()
+            self.saved, self._steps, self.has_ended_turn = None, None, False
+            yield
+
+    @asynccontextmanager
+    async def in_use(self, key: tuple[object, str]) -> AsyncIterator[None]:
+        """Stand in `running`, and leave nothing held."""
+        running[key] = self
+        hushed: list[type[Exception]] = [StoreError]  # after a failure, that failure is the one to raise
+        try:
+            yield
+            hushed.clear()
+        finally:
+            try:
+                if not self.is_empty:
+                    with suppress(*hushed):
+                        await shielded(offload(self.flush))
+            finally:
+                running.pop(key, None)
 
     def same_transcript(self, checkpoint_id: str | None) -> Saved | None:
         """The checkpoint on disk, if it is known to have the transcript of this one, or of the latest."""
@@ -139,7 +167,7 @@ class Buffer:
             self.saved = Saved(rows.id, last, has_writes=not written or last.id in self._written_to)
         if written:
             self.cache.remember(rows, written[-1])
-            self.ended = written[-1].id if ends_turn else None
+            self.has_ended_turn = ends_turn
         self._steps = None if ends_turn or self._steps is None else self._steps + written
 
     def _end_turn(self, rows: Rows, last: Held) -> Record:

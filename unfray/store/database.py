@@ -3,28 +3,23 @@
 import os
 import time
 from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, contextmanager, nullcontext, suppress
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, Self
 
 from unfray.errors import ConfigError, StoreError, missing_extra
-from unfray.forks import at_fork
 from unfray.settings import settings
 from unfray.store import hidden, keys, locks, records
 from unfray.store.batches import Batches
-from unfray.store.buffer import Buffer, Saved
+from unfray.store.buffer import Buffer, Saved, running
 from unfray.store.cache import Cache
 from unfray.store.codec import Codec
 from unfray.store.rows import Rows
 from unfray.store.schema import Founder, Sql
 from unfray.store.sqlite import Sqlite
-from unfray.sync_bridge import offload, shielded
 
 if TYPE_CHECKING:
     from unfray.store.postgres import Postgres
-
-_buffers: dict[tuple[object, str], Buffer] = {}  # by database and thread, for all the stores of this process
-at_fork(after_in_child=_buffers.clear)
 
 
 class NoSuchThread(StoreError, LookupError):
@@ -55,7 +50,7 @@ class Database:
 
     def close(self) -> None:
         try:
-            self._flush(*(thread_id for _, thread_id in list(_buffers) if self._buffer(thread_id)))
+            self._flush(*(thread_id for _, thread_id in list(running) if self._buffer(thread_id)))
         finally:
             self._db.close()
 
@@ -69,42 +64,32 @@ class Database:
     async def _hold(self, thread_id: str) -> AsyncIterator[locks.Waiter]:
         """Be the thread's only writer, among all processes."""
         async with locks.hold(self._identity, thread_id, lambda: self._db.try_lock(_key(thread_id))) as place:
+            buffer = Buffer(partial(self._transaction, thread_id, write=True, create=True), self._cache)
             with self._cache.running(thread_id):
-                async with self._buffering(thread_id):
+                async with buffer.in_use((self._identity, thread_id)):
                     yield place
-
-    @asynccontextmanager
-    async def _buffering(self, thread_id: str) -> AsyncIterator[None]:
-        transaction = partial(self._transaction, thread_id, write=True, create=True)
-        buffer = _buffers[self._identity, thread_id] = Buffer(transaction, self._cache)
-        hushed: list[type[Exception]] = [StoreError]  # after a failure, that failure is the one to raise
-        try:
-            yield
-            hushed.clear()
-        finally:
-            try:
-                if not buffer.is_empty:
-                    with suppress(*hushed):
-                        await shielded(offload(buffer.flush))
-            finally:
-                _buffers.pop((self._identity, thread_id), None)
 
     def _buffer(self, thread_id: str, ns: str = "") -> Buffer | None:
         """The buffer of the run that holds the thread through this store."""
-        buffer = None if ns else _buffers.get((self._identity, thread_id))
+        buffer = None if ns else running.get((self._identity, thread_id))
         return buffer if buffer and buffer.cache is self._cache else None
 
-    def _flush(self, *thread_ids: str, for_writer: bool = False) -> None:
+    def _flush(self, *thread_ids: str) -> None:
         """Write what runs in this process hold back. Call it before a transaction."""
         for thread_id in thread_ids:
-            if buffer := _buffers.get((self._identity, str(thread_id))):
-                buffer.flush(for_writer=for_writer)
+            if buffer := running.get((self._identity, str(thread_id))):
+                buffer.flush()
 
-    def _open(
-        self, thread_id: str, *, ns: str = "", write: bool = False, create: bool = False, durable: bool = False
-    ) -> AbstractContextManager[Rows]:
-        self._flush(thread_id, for_writer=write)
-        return self._transaction(thread_id, ns=ns, write=write, create=create, durable=durable)
+    def _bypassing(self, thread_id: str) -> AbstractContextManager[None]:
+        buffer = running.get((self._identity, str(thread_id)))
+        return buffer.bypassed() if buffer else nullcontext()
+
+    @contextmanager
+    def _open(self, thread_id: str, *, write: bool = False, **options: Any) -> Iterator[Rows]:
+        self._flush(thread_id)
+        bypassing = self._bypassing(thread_id) if write else nullcontext()
+        with bypassing, self._transaction(thread_id, write=write, **options) as rows:
+            yield rows
 
     @contextmanager
     def _transaction(
@@ -135,8 +120,6 @@ class Database:
             yield rows
 
     def _write_long(self, of: str | None = None) -> Batches:
-        if of is not None:
-            self._flush(of, for_writer=True)
         return Batches(partial(self._db.transaction, write=True, durable=True, of=None if of is None else _key(of)))
 
     def _source(self, sql: Batches, thread_id: str) -> Rows:
@@ -168,7 +151,7 @@ class Database:
                 hidden.show(rows, _key(thread_id))
 
     def _erase(self, thread_id: str, *, leave_empty: bool = False) -> None:
-        with self._hidden_names() as prefix, self._write_long(thread_id) as sql:
+        with self._bypassing(thread_id), self._hidden_names() as prefix, self._write_long(thread_id) as sql:
             erased = hidden.hide(sql, _key(thread_id), prefix)
             if leave_empty:
                 self._rows(sql, thread_id, write=True, create=True)

@@ -179,7 +179,8 @@ def page(
     if before is not None:
         tests["(epoch, id) < (?, ?)"] = _place(rows, before)
     tests = {test: given for test, given in tests.items() if None not in given}
-    statement = f"SELECT id, ns, parent, body FROM unfray_checkpoints WHERE {' AND '.join(tests)} {NEWEST_FIRST}"
+    order = "" if only else NEWEST_FIRST  # which could lead a planner away from the primary key
+    statement = f"SELECT id, ns, parent, body FROM unfray_checkpoints WHERE {' AND '.join(tests)} {order}"
     found = []
     for checkpoint_id, space, parent, body in rows.sql(f"{statement} LIMIT ?", *chain(*tests.values()), limit):
         head, metadata, values, lists, offset = rows.unpack(body)
