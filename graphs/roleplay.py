@@ -17,8 +17,9 @@ from unfray.kinds import ROLEPLAY
 from unfray.models.endpoint import ModelLike
 from unfray.nodes import tool_node
 from unfray.nodes.routes import sends
-from unfray.roleplay.spec import PlayInput, PlayOutput, PlaySpec, PlayState
-from unfray.roleplay.steps import Play
+from unfray.roleplay.spec import PlaySpec
+from unfray.roleplay.state import PlayInput, PlayOutput, PlayState
+from unfray.roleplay.steps import PlaySteps
 from unfray.runtime.graph import ThreadGraph
 from unfray.runtime.step import node
 
@@ -47,9 +48,11 @@ def play_graph(spec: PlaySpec, checkpointer: Checkpointer, context_schema: type 
         return END if state["rounds"] >= until else state["speaker"]
 
     def after_side(state: PlayState, config: RunnableConfig) -> list[Send] | str:
-        return sends(state["messages"], f"{state['speaker']}_tools") or onward(state, config)
+        has_spoken = state.get("draft") or state.get("ending")  # calls that a fork parted from their results stay so
+        calls = [] if has_spoken else sends(state["messages"], f"{state['speaker']}_tools")
+        return calls or onward(state, config)
 
-    play = Play(spec)
+    play = PlaySteps(spec)
     graph = StateGraph(PlayState, context_schema, input_schema=PlayInput, output_schema=PlayOutput)
     graph.add_node("begin", node(play.begin))
     for step in (play.specifier, play.planner, play.user, play.assistant, play.critic, play.referee, play.deliver):

@@ -1,16 +1,18 @@
 """What one agent is made of. Its nodes share this."""
 
 from collections import Counter
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from langchain_core.messages import BaseMessage, SystemMessage
+from langchain_core.runnables import RunnableConfig
 from pydantic import BaseModel
 
 from unfray.errors import ConfigError
 from unfray.memory import Memory
 from unfray.memory.step import MemoryStep
+from unfray.memory.transcript import Transcript
 from unfray.models.endpoint import ModelLike, Models
 from unfray.models.tokens import TokenEstimator
 from unfray.runs import StopReason
@@ -48,7 +50,8 @@ class AgentSpec:
         self.caps = Caps(self.max_steps, self.max_total_tokens, StopReason.MAX_STEPS)
         given = [as_tool(tool) for tool in self.tools]
         names = Counter(tool.name for tool in given)
-        own = [tool for tool in map(as_tool, history_tools(transcript_in, self._page)) if tool.name not in names]
+        history = map(as_tool, history_tools(self.transcript_for_tools, self._page))
+        own = [tool for tool in history if tool.name not in names]
         self.toolbox = {tool.name: tool for tool in (*given, *own)}
         self.schemas = [schema_of(tool) for tool in given]
         self.own_schemas = {tool.name: schema_of(tool) for tool in own}
@@ -67,6 +70,9 @@ class AgentSpec:
 
     async def is_for_review(self, text: str) -> bool:
         return bool(self.review and await call_user_code(self.review, text))
+
+    def transcript_for_tools(self, state: Mapping[str, Any], config: RunnableConfig) -> Transcript:
+        return transcript_in(state, config)
 
     def _page(self) -> tuple[int, TokenEstimator]:
         endpoint = run_sync(self.models.endpoints())[0]

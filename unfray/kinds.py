@@ -1,7 +1,7 @@
 """What a graph declares about itself. Its checkpoints carry the name, so a store needs no graph to look it up."""
 
 from collections.abc import Container, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 KIND = "unfray_kind"  # in a run's `configurable`, from where LangGraph copies it into each checkpoint's metadata
@@ -27,6 +27,8 @@ class GraphKind:
     hidden: tuple[str, ...] = ()  # the state fields that no stream shows
     may_branch: bool = False  # whether a history that is sent again, and differs, takes the thread back
     shows_folded: bool = False  # whether `messages` in its results includes those that have left the state
+    # For the user's messages as they enter a thread. A step that marked them would have each stored twice.
+    input_marks: Mapping[str, Any] = field(default_factory=dict)
 
     # What must follow the transcript when a thread is rewound or forked. The graph makes a dropped field anew.
     derived: tuple[Derived, ...] = ()  # dropped together, if one knows a message that is gone
@@ -56,6 +58,7 @@ _READ_BY_SIDES: tuple[Path, ...] = tuple(
 ROLEPLAY = GraphKind(
     "roleplay",
     shows_folded=True,
+    input_marks={"side": "user", "person": True, "as_input": True},
     derived=(Derived("sides", _READ_BY_SIDES),),
     has_exact_marks=True,
     progress=("speaker", "rounds", "ending", "stop_reason", "draft", "deliverable", OFFSET),

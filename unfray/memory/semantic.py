@@ -44,7 +44,7 @@ class SemanticSearch:
 
     async def _vectors_of(self, transcript: Transcript, before: int, model: str) -> list[bytes]:
         if transcript.branch:
-            return await self._from_store(transcript, transcript.branch, before, model)
+            return await self._from_store(transcript.branch, before, model)
         keys = [hash(searchable(message)) for message in transcript.messages[:before]]
         found = [self._vectors.get(key) or b"" for key in keys]
         for batch in _missing(found):
@@ -53,8 +53,11 @@ class SemanticSearch:
                 self._vectors.put(keys[at], vector, len(vector) + _OVERHEAD)
         return found
 
-    async def _from_store(self, transcript: Transcript, branch: Branch, before: int, model: str) -> list[bytes]:
-        """The store holds the cache too, so that it goes with a deleted thread."""
+    async def _from_store(self, branch: Branch, before: int, model: str) -> list[bytes]:
+        """A vector is of the stored message, since both sides of a play use it.
+
+        The store holds the cache too, so that it goes with a deleted thread.
+        """
         thread, rows = await offload(branch.rows, before)
         numbers, cache = list(rows), branch.store._cache.vectors
         cached_model, known = cache.get(thread) or (model, {})
@@ -62,14 +65,14 @@ class SemanticSearch:
         if lacking := [seq for seq in numbers if seq not in known]:
             known |= await offload(branch.vectors, model, lacking)
         for batch in _missing([known.get(seq, b"") for seq in numbers]):
-            made = {numbers[at]: vector for at, vector in (await self._embed(transcript, batch)).items()}
+            made = {numbers[at]: vector for at, vector in (await self._embed(branch, batch)).items()}
             await offload(branch.keep_vectors, model, made)
             known |= made
         cache.put(thread, (model, known), sum(map(len, known.values())) + len(known) * _OVERHEAD)
         return [known[seq] for seq in numbers]
 
-    async def _embed(self, transcript: Transcript, positions: list[int]) -> dict[int, bytes]:
-        batch = await offload(transcript.read, positions)
+    async def _embed(self, source: Transcript | Branch, positions: list[int]) -> dict[int, bytes]:
+        batch = await offload(source.read, positions)
         texts = [searchable(as_seen(message)).strip()[:_LONGEST] or "." for message in batch.values()]
         made = await call_sync_or_async(self._embeddings.embed_documents, self._embeddings.aembed_documents, texts)
         return {

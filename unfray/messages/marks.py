@@ -60,8 +60,10 @@ class Marks(TypedDict, total=False):
     # In a play
     side: str  # user, assistant, or task for the opening
     person: bool  # a person spoke it
+    as_input: bool  # they sent it as a run's input, and not as the answer to a pause
     referee: bool  # it is a correction
     fault: str
+    unheard: str  # the work that the user side did after its instruction
     passed_over: list[str]  # the candidates that the critic did not choose
 
     # In a team

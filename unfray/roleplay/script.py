@@ -1,16 +1,20 @@
 """One play's task and roles, and its transcript as each side sees it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Literal
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
+from langchain_core.messages import BaseMessage
 
-from unfray.messages.marks import calls_of, text_of
+from unfray.messages.marks import calls_of, marks_of, text_of
 from unfray.roleplay import prompts
 from unfray.text import Phrase, filled, language_rule
 
 Side = Literal["assistant", "user"]
+SIDES: tuple[Side, ...] = ("assistant", "user")
+
+_RECENT_TURNS = 24
 
 
 @dataclass(frozen=True)
@@ -39,60 +43,48 @@ class Script:
         return "\n\n".join(filter(None, [*parts, steps and self.say(prompts.PLAN, plan=steps), self.rule]))
 
 
+def other_than(side: Side) -> Side:
+    return "user" if side == "assistant" else "assistant"
+
+
 def side_of(message: BaseMessage) -> str | None:
     """`user` or `assistant` for their turns and the referee's notes to them, and `task` for the opening."""
-    return message.response_metadata.get("side")
+    return marks_of(message).get("side")
 
 
 def is_accepted(message: BaseMessage) -> bool:
     """Whether it is a finished turn that the referee let pass."""
-    is_turn = side_of(message) in ("user", "assistant") and not calls_of(message)
-    return is_turn and "fault" not in message.response_metadata and not is_interrupted(message)
+    marks = marks_of(message)
+    return marks.get("side") in SIDES and not ("fault" in marks or "interrupted" in marks or calls_of(message))
 
 
 def is_interrupted(message: BaseMessage) -> bool:
     """Whether it is what was shown of a turn before the run stopped."""
-    return "interrupted" in message.response_metadata
+    return "interrupted" in marks_of(message)
 
 
 def turns_of(side: Side, messages: Sequence[BaseMessage]) -> list[str]:
-    return [text_of(message) for message in messages if is_accepted(message) and side_of(message) == side]
+    return [text_of(message) for message in messages if side_of(message) == side and is_accepted(message)]
+
+
+def last_turn(messages: Sequence[BaseMessage]) -> BaseMessage | None:
+    return next(filter(is_accepted, reversed(messages)), None)
+
+
+def turn_start(messages: Sequence[BaseMessage]) -> int:
+    """Where the turn in hand begins: after the last accepted one."""
+    return next(_accepted_from_end(messages), -1) + 1
+
+
+def recent_turns(messages: Sequence[BaseMessage]) -> Sequence[BaseMessage]:
+    """As far back as the referee looks. These messages never leave the state."""
+    return messages[next(islice(_accepted_from_end(messages), _RECENT_TURNS - 1, None), 0) :]
 
 
 def faults_in_turn(messages: Sequence[BaseMessage]) -> set[str]:
     """What the speaker has been corrected for since the last accepted turn."""
-    return {m.response_metadata["fault"] for m in messages[_turn_start(messages) :] if "fault" in m.response_metadata}
+    return {marks["fault"] for marks in map(marks_of, messages[turn_start(messages) :]) if "fault" in marks}
 
 
-def seen_by(side: Side, messages: Sequence[BaseMessage], opening: str, cue: str) -> list[BaseMessage]:
-    """The side's own turns as the assistant's, and the other's as the user's, for the user side with a `cue`.
-
-    The other's tool rounds, past corrections and interrupted turns are blanked, not removed, so that positions stay
-    the transcript's.
-    """
-    while is_interrupted(messages[-1]):  # the turn is taken again from where it began
-        messages = messages[:-1]
-    seen: list[BaseMessage] = []
-    start, owner = _turn_start(messages), None
-    for at, message in enumerate(messages):
-        marks = message.response_metadata
-        if message.type != "tool":  # a result belongs to the side that called
-            owner = side_of(message)
-        if owner == "task" and side == "user":
-            message = HumanMessage(opening, id=message.id)
-        elif owner == side and ("fault" not in marks or at >= start) and not is_interrupted(message):
-            if message.type == "human" and not marks.get("referee"):
-                own = {"id": message.id, "additional_kwargs": message.additional_kwargs, "response_metadata": marks}
-                message = AIMessage(text_of(message), **own)
-        elif is_accepted(message):
-            said = message.content if side == "assistant" else f"{text_of(message)}\n\n{cue}"
-            withheld = {"withheld": marks["withheld"]} if "withheld" in marks else {}
-            message = HumanMessage(said, id=message.id, name=message.name, response_metadata=withheld)
-        elif message.type != "system":
-            message = SystemMessage("", id=message.id)
-        seen.append(message)
-    return seen
-
-
-def _turn_start(messages: Sequence[BaseMessage]) -> int:
-    return next((at + 1 for at in reversed(range(len(messages))) if is_accepted(messages[at])), 0)
+def _accepted_from_end(messages: Sequence[BaseMessage]) -> Iterator[int]:
+    return (at for at in reversed(range(len(messages))) if is_accepted(messages[at]))

@@ -1,48 +1,34 @@
-"""What one role-play is made of, and its state."""
+"""What one role-play is made of."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Annotated, Any, Literal
+from functools import partial
+from typing import Any, Literal
 
-from langchain_core.messages import AnyMessage
-from langgraph.graph import add_messages
-from typing_extensions import TypedDict
+from langchain_core.runnables import RunnableConfig
 
 from unfray.errors import ConfigError
 from unfray.memory import Memory
+from unfray.memory.transcript import Transcript
 from unfray.models.endpoint import ModelLike, Models
 from unfray.nodes.spec import AgentSpec
-from unfray.roleplay.script import Script, Side
-from unfray.runs import Usage
+from unfray.roleplay.perspective import SideTranscript
+from unfray.roleplay.script import SIDES, Script, Side
+from unfray.roleplay.state import PlayState, tokens_used
+from unfray.runs import StopReason
 from unfray.runtime.caps import Caps
-from unfray.runtime.channels import RunOutput
 from unfray.text import language_rule
 from unfray.tools.convert import ToolLike, as_tool
 
 
-class PlayInput(TypedDict, total=False):
-    messages: Annotated[list[AnyMessage], add_messages]
-    task: str
-    assistant_role_name: str
-    user_role_name: str
+@dataclass(kw_only=True)
+class SideSpec(AgentSpec):
+    """An agent whose history tools find only what its side may see."""
 
+    as_seen: Callable[[Any, Transcript], Transcript]
 
-class PlayOutput(PlayInput, RunOutput, total=False):
-    messages_offset: int
-    specified_task: str
-    plan: list[str]
-    rounds: int
-    deliverable: str | None
-    usage_by_side: dict[str, Usage]  # of the whole play
-
-
-class PlayState(PlayOutput, total=False):
-    speaker: Side
-    ending: str | None  # why the play ended; `stop_reason` may say instead why its last run broke off
-    opening: str  # what the user side hears first, if not the usual words
-    sides: dict[str, dict[str, Any]]  # each side's own memory
-    draft: dict[str, Any] | None  # a turn that awaits the critic and the referee
-    allowed_from: list[int]  # the rounds and tokens from which the caps count
+    def transcript_for_tools(self, state: Mapping[str, Any], config: RunnableConfig) -> Transcript:
+        return self.as_seen(state, super().transcript_for_tools(state, config))
 
 
 @dataclass
@@ -87,13 +73,13 @@ class PlaySpec:
                 raise ConfigError(f"{name} is empty. Name a role, such as 'Python programmer'.")
         if self.human not in (None, "user", "cut_in"):
             raise ConfigError(f"human must be 'user', 'cut_in' or None, not {self.human!r}.")
-        self.sides: dict[Side, AgentSpec] = {"assistant": self._side("assistant"), "user": self._side("user")}
+        self.sides = {side: self._side(side) for side in SIDES}
         if unknown := set(self.approve).difference(*(side.toolbox for side in self.sides.values())):
             raise ConfigError(f"Approval is asked for {min(unknown)}, but neither side has such a tool.")
-        self.caps = Caps(self.max_rounds, self.max_total_tokens)
-        self.helpers = Models(self.model or self.assistant_model)
+        self._caps = Caps(self.max_rounds, self.max_total_tokens)
+        self.support_models = Models(self.model or self.assistant_model)
         critic = None if isinstance(self.critic, bool) or self.critic == "human" else self.critic
-        self.critics = Models(critic) if critic else self.helpers
+        self.critic_models = Models(critic) if critic else self.support_models
 
     def script(self, state: Mapping[str, Any]) -> Script:
         like = language_rule(self.output_language) if self.output_language else state["task"]
@@ -104,9 +90,16 @@ class PlaySpec:
     def prompt(self, side: Side, state: Mapping[str, Any]) -> str:
         return self.script(state).prompt(side, getattr(self, f"{side}_prompt"))
 
-    def _side(self, side: Side) -> AgentSpec:
+    def seen_by(self, side: Side, state: PlayState, whole: Transcript) -> SideTranscript:
+        return SideTranscript(side, whole, state, self.script(state))
+
+    def cap_reached(self, state: PlayState) -> StopReason | None:
+        rounds, tokens = state["allowed_from"]
+        return self._caps.reached(rounds=state["rounds"] - rounds, tokens=tokens_used(state) - tokens)
+
+    def _side(self, side: Side) -> SideSpec:
         tools = [as_tool(tool) for tool in getattr(self, f"{side}_tools")]
-        return AgentSpec(
+        return SideSpec(
             getattr(self, f"{side}_model") or self.model,
             tools,
             system_prompt=lambda state: state["prompt"],
@@ -115,4 +108,5 @@ class PlaySpec:
             approve={tool.name for tool in tools} & set(self.approve),
             tool_timeout=self.tool_timeout,
             max_steps=self.max_steps,
+            as_seen=partial(self.seen_by, side),
         )

@@ -9,8 +9,8 @@ from langgraph.graph.message import REMOVE_ALL_MESSAGES
 
 from unfray.errors import InputError
 from unfray.memory.transcript import Transcript
-from unfray.messages.convert import to_dict, to_messages
-from unfray.messages.marks import calls_of, stamped
+from unfray.messages.convert import to_dict, to_messages, type_of
+from unfray.messages.marks import calls_of, marked, marks_of, stamped
 
 
 def as_state(given: Any) -> Any:
@@ -46,6 +46,16 @@ def entered(message: BaseMessage) -> BaseMessage:
     copy = stamped(message)
     copy.id = message.id or str(uuid.uuid4())
     return copy
+
+
+def with_marks(messages: list[BaseMessage], marks: Mapping[str, Any]) -> list[BaseMessage]:
+    """Each of the user's messages gets these marks, unless it has one of them."""
+    return [
+        marked(message, **marks)
+        if type_of(message) == "human" and marks.keys().isdisjoint(marks_of(message))
+        else message
+        for message in messages
+    ]
 
 
 def _adds_nothing(message: BaseMessage, held: BaseMessage) -> bool:

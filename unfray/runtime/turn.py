@@ -22,7 +22,7 @@ from unfray.messages.convert import to_messages
 from unfray.runs import Run, StopReason, config_for
 from unfray.runtime import attempts
 from unfray.runtime.channels import StopField, takes_messages
-from unfray.runtime.intake import admit
+from unfray.runtime.intake import Intake, admit, with_marks
 from unfray.runtime.resent import may_repeat, read_history
 from unfray.runtime.thread import Thread
 from unfray.store.records import has_tasks, tools_writes
@@ -142,6 +142,8 @@ class Turn:
         if "messages" not in given or not takes_messages(self.graph):
             return given
         intake = await offload(admit, given["messages"], self._transcript(saved))
+        if marks := self.kind.input_marks:
+            intake = Intake(with_marks(intake.messages, marks), with_marks(intake.folded, marks))
         if intake.folded:
             branched = await self.thread.change_folded(intake.folded, self.checkpoint_id)
             if self.checkpoint_id:
