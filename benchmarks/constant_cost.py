@@ -40,7 +40,7 @@ def scripted() -> ScriptedModel:
         model.requests.clear()
         if "You direct" in sent[0].text:
             return f"Instruction: Write {prose(chance, 10)}."
-        return f"It has {prose(chance, 60)}."
+        return f"It has {prose(chance, 100 if 'running summary' in sent[0].text else 60)}."
 
     model = ScriptedModel(reply, context_window=128_000)
     return model
