@@ -247,3 +247,28 @@ def test_time_travel_shows_and_recalls_its_own_branch(long, cast):
     expected = [*transcript(20), "Write part 21 and 30.", "Part 21 is another.", *transcript(36)[43:]]
     assert texts(state["messages"]) == texts(long.messages("t")) == expected
     assert "Part 30 is" not in str(cast.assistant.requests[0])
+
+
+def test_a_fork_amid_a_step_that_folds_keeps_the_folded_messages(long, cast, monkeypatch):
+    put, offset = long.put, saved(long)["messages_offset"]
+
+    def crash(config, checkpoint, *rest):
+        if checkpoint["channel_values"]["messages_offset"] > offset:
+            raise OSError("The step's writes are saved, and its checkpoint is not.")
+        return put(config, checkpoint, *rest)
+
+    monkeypatch.setattr(long, "put", crash)
+    with pytest.raises(OSError, match="not"):
+        cast.graph(long, ROUNDS + 1).invoke({"task": TASK}, THREAD)
+    monkeypatch.setattr(long, "put", put)
+    long.fork("t", "copy")
+    assert texts(long.messages("copy")) == transcript(ROUNDS + 1)[:-1]
+    for thread in ("t", "copy"):
+        state = cast.graph(long, ROUNDS + 1).invoke({"task": TASK}, {"configurable": {"thread_id": thread}})
+        assert texts(state["messages"]) == transcript(ROUNDS + 1)
+
+
+@pytest.mark.parametrize("durability", ["async", "exit"])
+def test_it_goes_on_whenever_its_steps_are_saved(long, cast, durability):
+    state = cast.graph(long, ROUNDS + 8).invoke({"task": TASK}, THREAD, durability=durability)
+    assert texts(state["messages"]) == texts(long.messages("t")) == transcript(ROUNDS + 8)

@@ -148,7 +148,7 @@ class RolePlaying:
 
     async def _prepared(self) -> dict[str, Any]:
         state = await self._state()
-        return state if "specified_task" in state else await self._advance(None, 0)
+        return state if state.keys() >= {"specified_task", "rounds"} else await self._advance(None, 0)
 
     async def _state(self) -> dict[str, Any]:
         return dict(
