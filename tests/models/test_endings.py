@@ -5,7 +5,7 @@ from langchain_core.messages import AIMessage
 
 from unfray import ModelError, StopReason, create_agent
 from unfray.models.endings import ending_of
-from unfray.models.events import EventReader
+from unfray.models.sse import EventReader
 from unfray.testing import Raw, Reply
 from unfray.testing.provider import _Handler
 

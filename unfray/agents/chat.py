@@ -1,10 +1,9 @@
 """`ChatAgent`: one conversation with the agent graph."""
 
 import asyncio
-import sys
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,22 +12,27 @@ from langchain_core.runnables import Runnable
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.types import Command
 
+from unfray.agents.overrides import call_overridable, overridable
 from unfray.errors import ConfigError, InputError, ModelError
 from unfray.graphs import create_agent
 from unfray.memory import Memory
-from unfray.memory.transcript import StateTranscript, StoredTranscript, Transcript
 from unfray.messages import metadata_of, to_messages
+from unfray.messages.marks import marks_of
 from unfray.models.endpoint import ModelLike
 from unfray.nodes.model import CANDIDATES
 from unfray.nodes.spec import Prompt
 from unfray.nodes.viewing import prompt_of
 from unfray.runs import StopReason, config_for, new_thread_id, total
-from unfray.runtime.outcome import answer_of, calls_made, last_turn
+from unfray.runtime.checkpointers import thread_of
+from unfray.runtime.outcome import Outcome, answer_of, calls_made, last_turn
+from unfray.runtime.runner import Runner
+from unfray.runtime.thread import Thread
 from unfray.store import ThreadStore
-from unfray.store.branch import Branch
-from unfray.store.database import NoSuchThread
 from unfray.sync_bridge import call_sync_or_async, offload, run_sync
 from unfray.tools.convert import ToolLike
+
+# While a message of a batch is answered: the agent, and the thread that stands in for its own.
+_in_batch: ContextVar[tuple[object, str]] = ContextVar("unfray_in_batch", default=(None, ""))
 
 
 @dataclass
@@ -79,10 +83,18 @@ class ChatAgent:
 
     def step(self, message: Any, *, n: int = 1, context: Any = None) -> ChatAgentResponse:
         """Answer a string or a message, or go on after a pause with a `Command`. `n` asks for candidates."""
-        return run_sync(self.astep(message, n=n, context=context))
+        return run_sync(call_overridable(self.astep, message, n=n, context=context))
 
+    @overridable
     async def astep(self, message: Any, *, n: int = 1, context: Any = None) -> ChatAgentResponse:
-        return await self._step(message, self.thread_id, n, context)
+        thread = self._thread
+        given = message if isinstance(message, Command) else {"messages": await _as_input(message, thread)}
+        runner = Runner(self.graph, thread.id, {"configurable": {CANDIDATES: _positive("n", n)}}, context=context)
+        try:
+            outcome = await runner.run(given)
+        except ModelError as error:
+            return _failure(error)
+        return _response(outcome, await last_turn(outcome.state, thread))
 
     def batch(self, messages: Iterable[Any], *, concurrency: int = 4) -> list[ChatAgentResponse]:
         """Answer each message on its own, in order. None sees this conversation or joins it, and one may fail alone."""
@@ -101,72 +113,71 @@ class ChatAgent:
     @property
     def history(self) -> list[BaseMessage]:
         """Everything said, folded or not."""
-        if isinstance(self.checkpointer, ThreadStore):
-            return self.checkpointer.messages(self.thread_id)
-        return list(self.graph.get_state(config_for(self.thread_id)).values.get("messages", []))
+        return run_sync(self._thread.messages())
 
     def record(self, message: Any) -> None:
         """Add to the history with no model call. A candidate takes the place of the one that was recorded."""
         update = {"messages": to_messages(message), "stop_reason": "done"}
-        self.graph.update_state(config_for(self.thread_id), update, "model")
+        self.graph.update_state(config_for(self._thread.id), update, "model")
 
     def reset(self) -> None:
         """Start a new conversation. The old thread stays in the checkpointer."""
         self.thread_id = new_thread_id()
 
-    def _heard(self, given: Any, thread_id: str) -> list[BaseMessage]:
-        """A lone message is said to the agent now, though it was said before, or by another agent."""
-        match messages := to_messages(given):
-            case [AIMessage(tool_calls=[]) as said]:
-                messages = [HumanMessage(said.content, name=said.name, metadata=metadata_of(said))]
-            case [HumanMessage(id=str(known)) as said] if self._has_answered(known, thread_id):
-                messages = [said.model_copy(update={"id": None})]
-        match messages:
-            case [HumanMessage(content=str(text))] if not text.strip():
-                raise InputError("The message is empty.")
-        return messages
-
-    def _has_answered(self, message_id: str, thread_id: str) -> bool:
-        if isinstance(self.checkpointer, ThreadStore):
-            thread: Transcript = StoredTranscript([], sys.maxsize, Branch(self.checkpointer, thread_id))
-        else:
-            thread = StateTranscript(self.graph.get_state(config_for(thread_id)).values.get("messages", []))
-        with suppress(NoSuchThread):
-            return any(thread.read([at + 1]) for at in thread.locate([message_id]))
-        return False
+    @property
+    def _thread(self) -> Thread:
+        agent, stand_in = _in_batch.get()
+        return thread_of(self.checkpointer, stand_in if agent is self else self.thread_id)
 
     async def _alone(self, message: Any) -> ChatAgentResponse:
+        is_nested = _in_batch.get()[0] is self  # a user's `astep` that starts a batch would call itself for ever
         thread_id = new_thread_id()
+        token = _in_batch.set((self, thread_id))
         try:
-            return await self._step(message, thread_id, 1, None)
+            return await (ChatAgent.astep(self, message) if is_nested else call_overridable(self.astep, message))
         except Exception as error:
             return _failure(error)
         finally:
+            _in_batch.reset(token)
             await call_sync_or_async(self.checkpointer.delete_thread, self.checkpointer.adelete_thread, thread_id)
 
-    async def _step(self, message: Any, thread_id: str, n: int, context: Any) -> ChatAgentResponse:
-        is_decision = isinstance(message, Command)
-        given = message if is_decision else {"messages": await offload(self._heard, message, thread_id)}
-        config = config_for(thread_id, **{CANDIDATES: _positive("n", n)})
-        try:
-            state: Any = await call_sync_or_async(self.graph.invoke, self.graph.ainvoke, given, config, context=context)
-        except ModelError as error:
-            return _failure(error)
-        turn = await offload(last_turn, state, self.checkpointer, thread_id)
-        reason = state["stop_reason"]
-        info = {"stop_reason": reason, "usage": state["usage"], "tool_calls": calls_made(turn)}
-        info |= {name.strip("_"): state[name] for name in ("structured_response", "__interrupt__") if state.get(name)}
-        if reason is StopReason.EMPTY_REPLY:
-            info["error"] = "The model gave no answer."
-        msgs = []
-        if answer := answer_of(turn, reason):
-            msgs = [answer, *(_candidate(answer, text) for text in answer.response_metadata.get("alternatives", []))]
-        return ChatAgentResponse(msgs, reason not in (StopReason.DONE, StopReason.PAUSED), info)
+
+async def _as_input(given: Any, thread: Thread) -> list[BaseMessage]:
+    """A lone message is said to the agent now, though it was said before, or by another agent."""
+    match messages := await offload(to_messages, given):
+        case [AIMessage(tool_calls=[]) as said]:
+            messages = [HumanMessage(said.content, name=said.name, metadata=metadata_of(said))]
+        case [HumanMessage(id=str(known)) as said] if await _was_answered(known, thread):
+            messages = [said.model_copy(update={"id": None})]
+    match messages:
+        case [HumanMessage(content=str(text))] if not text.strip():
+            raise InputError("The message is empty.")
+    return messages
 
 
-def _candidate(answer: BaseMessage, text: str) -> AIMessage:
-    marks = {name: mark for name, mark in answer.response_metadata.items() if name != "alternatives"}
-    return AIMessage(text, id=answer.id, response_metadata=marks)
+async def _was_answered(message_id: str, thread: Thread) -> bool:
+    position = await thread.position_of(message_id)
+    return position is not None and bool(await thread.read([position + 1]))
+
+
+def _response(outcome: Outcome, turn: list[BaseMessage]) -> ChatAgentResponse:
+    reason = outcome.stop_reason
+    info: dict[str, Any] = {"stop_reason": reason, "usage": outcome.usage, "tool_calls": calls_made(turn)}
+    if structured := outcome.state.get("structured_response"):
+        info["structured_response"] = structured
+    if outcome.pauses:
+        info["interrupt"] = outcome.pauses
+    if reason is StopReason.EMPTY_REPLY:
+        info["error"] = "The model gave no answer."
+    answer = answer_of(turn, reason)
+    msgs = [answer, *_other_candidates(answer)] if answer else []
+    return ChatAgentResponse(msgs, reason not in (StopReason.DONE, StopReason.PAUSED), info)
+
+
+def _other_candidates(answer: BaseMessage) -> list[AIMessage]:
+    marks = marks_of(answer).copy()
+    texts = marks.pop("alternatives", [])
+    return [AIMessage(text, id=answer.id, response_metadata=dict(marks)) for text in texts]
 
 
 def _failure(error: Exception) -> ChatAgentResponse:

@@ -1,5 +1,6 @@
 """`RolePlaying`: one play on the role-play graph, run to its end or a round at a time."""
 
+import math
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
@@ -8,15 +9,18 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.types import Command, Interrupt
 
 from unfray.agents.chat import ChatAgentResponse
+from unfray.agents.overrides import call_overridable, overridable
 from unfray.errors import ConfigError, InputError, ModelError
 from unfray.graphs.roleplay import UNTIL_ROUND, play_graph
 from unfray.messages.convert import to_messages
-from unfray.messages.marks import calls_of, text_of
+from unfray.messages.marks import calls_of, marks_of, text_of
 from unfray.models.endpoint import ModelLike
 from unfray.roleplay import prompts
 from unfray.roleplay.script import Side, is_accepted, is_interrupted, side_of
 from unfray.roleplay.spec import PlaySpec
 from unfray.runs import StopReason, Usage, config_for, new_thread_id, total
+from unfray.runtime.outcome import Outcome
+from unfray.runtime.runner import Resume, Runner
 from unfray.store import ThreadStore
 from unfray.sync_bridge import call_sync_or_async, run_sync
 from unfray.text import Phrase
@@ -44,7 +48,8 @@ class PlayResult:
     interrupts: list[Interrupt]
 
 
-def result_of(state: dict[str, Any]) -> PlayResult:
+def result_of(outcome: Outcome) -> PlayResult:
+    state = outcome.state
     usage = {"assistant": total(), "user": total(), "other": total()} | state.get("usage_by_side", {})
     return PlayResult(
         task=state["task"],
@@ -52,10 +57,10 @@ def result_of(state: dict[str, Any]) -> PlayResult:
         plan=state.get("plan", []),
         messages=state["messages"],
         rounds=state["rounds"],
-        stop_reason=state.get("stop_reason"),
+        stop_reason=outcome.stop_reason,
         usage=usage | {"total": total(*usage.values())},
         deliverable=state.get("deliverable"),
-        interrupts=list(state.get("__interrupt__", ())),
+        interrupts=outcome.pauses,
     )
 
 
@@ -104,24 +109,26 @@ class RolePlaying:
 
         `input_msg` is what the user side hears: the last solution, which you may edit. A `Command` answers a pause.
         """
-        return run_sync(self.astep(input_msg))
+        return run_sync(call_overridable(self.astep, input_msg))
 
+    @overridable
     async def astep(self, input_msg: Any = None) -> tuple[ChatAgentResponse, ChatAgentResponse]:
         state = await self._prepared()
         info: dict[str, Any] = {}
         if input_msg is not None and not isinstance(input_msg, Command) and not state.get("stop_reason"):
             await self._hear(state, text_of(to_messages(input_msg)[-1]))
-        start = max((at for at, m in enumerate(state["messages"]) if is_accepted(m) and m.type == "ai"), default=0) + 1
+        start = _round_start(state["messages"])
         try:
-            state = await self._advance(input_msg if isinstance(input_msg, Command) else None, state["rounds"] + 1)
+            outcome = await self._advance(input_msg if isinstance(input_msg, Command) else None, state["rounds"] + 1)
         except ModelError as error:
-            state, info = await self._state(), {"error": str(error), "fault": error.fault}
-        result = result_of(state)
+            outcome, info = await self._status(), {"error": str(error), "fault": error.fault}
+        result = result_of(outcome)
         info["stop_reason"] = result.stop_reason
         if result.interrupts:
             info["interrupt"] = result.interrupts
-        stopped = AIMessage(self._spec.script(state).say(_STOPPED, reason=info.get("error", result.stop_reason)))
-        turns = (m for m in result.messages[start:] if not calls_of(m) and not m.response_metadata.get("referee"))
+        script = self._spec.script(outcome.state)
+        stopped = AIMessage(script.say(_STOPPED, reason=info.get("error", result.stop_reason)))
+        turns = (m for m in result.messages[start:] if not calls_of(m) and not marks_of(m).get("referee"))
         said = [message for message in turns if not is_interrupted(message)]
 
         def response(side: Side) -> ChatAgentResponse:
@@ -133,27 +140,28 @@ class RolePlaying:
 
     def run(self, resume: Command[Any] | None = None) -> PlayResult:
         """Play to the end, or to a pause, which `resume` answers."""
-        return run_sync(self.arun(resume))
+        return run_sync(call_overridable(self.arun, resume))
 
+    @overridable
     async def arun(self, resume: Command[Any] | None = None) -> PlayResult:
-        return result_of(await self._advance(resume, None))
+        await self._status()
+        return result_of(await self._advance(resume))
 
-    async def _advance(self, given: Any, until: int | None) -> dict[str, Any]:
-        config = config_for(self.thread_id, **({} if until is None else {UNTIL_ROUND: until}))
-        saved = await call_sync_or_async(self.graph.get_state, self.graph.aget_state, config)
-        if saved.values.get("task", self.task_prompt).strip() != self.task_prompt.strip():
+    async def _status(self) -> Outcome:
+        """Refuses a thread that holds another play."""
+        saved = await Runner(self.graph, self.thread_id, all_fields=True).status()
+        if saved.state.get("task", self.task_prompt).strip() != self.task_prompt.strip():
             raise InputError(f"Thread {self.thread_id!r} holds a play of another task. Choose another thread.")
-        given = given or (None if saved.tasks else {"task": self.task_prompt})
-        return dict(await call_sync_or_async(self.graph.invoke, self.graph.ainvoke, given, config))
+        return saved
+
+    async def _advance(self, resume: Command[Any] | None, until_round: float = math.inf) -> Outcome:
+        runner = Runner(self.graph, self.thread_id, {"configurable": {UNTIL_ROUND: until_round}})
+        return await runner.run(resume or Resume(otherwise={"task": self.task_prompt}))
 
     async def _prepared(self) -> dict[str, Any]:
-        state = await self._state()
-        return state if state.keys() >= {"specified_task", "rounds"} else await self._advance(None, 0)
-
-    async def _state(self) -> dict[str, Any]:
-        return dict(
-            (await call_sync_or_async(self.graph.get_state, self.graph.aget_state, config_for(self.thread_id))).values
-        )
+        """The state, once the task is specified."""
+        state = (await self._status()).state
+        return state if state.keys() >= {"specified_task", "rounds"} else (await self._advance(None, 0)).state
 
     async def _hear(self, state: dict[str, Any], text: str) -> None:
         heard = self._heard(state)
@@ -171,3 +179,9 @@ class RolePlaying:
     def _player(self, side: Side) -> Player:
         state = run_sync(self._prepared())
         return Player(state[f"{side}_role_name"], self._spec.prompt(side, state))
+
+
+def _round_start(messages: list[BaseMessage]) -> int:
+    """The position after the last solution, or else after the opening."""
+    backwards = reversed(range(len(messages)))
+    return next((at for at in backwards if messages[at].type == "ai" and is_accepted(messages[at])), 0) + 1

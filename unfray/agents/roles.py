@@ -2,25 +2,28 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress, repeat
+from operator import attrgetter, not_
 from typing import Any
 
 from langchain_core.messages import BaseMessage
-from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.types import Command, Interrupt
 
 from unfray.actions.memory import RoleMemory
 from unfray.actions.role import BaseRole, can_act
+from unfray.agents.overrides import call_overridable, overridable
 from unfray.errors import ConfigError
 from unfray.graphs.team import team_graph
 from unfray.messages.convert import to_messages
-from unfray.messages.marks import marked
+from unfray.messages.marks import marked, marks_of
 from unfray.runs import StopReason, Usage, config_for, new_thread_id
 from unfray.runtime.checkpointers import thread_of
 from unfray.runtime.graph import ThreadGraph
+from unfray.runtime.runner import Resume, Runner
+from unfray.runtime.thread import is_unfinished
 from unfray.store import ThreadStore
-from unfray.store.records import has_tasks
-from unfray.sync_bridge import call_sync_or_async, run_sync
+from unfray.sync_bridge import run_sync
 from unfray.team.recording import as_note
 from unfray.team.steps import TeamSteps
 
@@ -31,6 +34,12 @@ class TeamResult:
     stop_reason: StopReason | None
     usage: Usage
     interrupts: list[Interrupt]
+
+
+def _without_private(messages: list[BaseMessage]) -> list[BaseMessage]:
+    """These are all of a thread's messages, so the loop is left to built-in functions, which run in C."""
+    is_private = map(dict.get, map(attrgetter("response_metadata"), messages), repeat("private"))
+    return list(compress(messages, map(not_, is_private)))
 
 
 class Team:
@@ -53,23 +62,19 @@ class Team:
 
     def run(self, message: Any = None) -> TeamResult:
         """Send a message; or go on, with None after a crash or a cap, and with a `Command` after a pause."""
-        return run_sync(self.arun(message))
+        return run_sync(call_overridable(self.arun, message))
 
+    @overridable
     async def arun(self, message: Any = None) -> TeamResult:
-        given: Command[Any] | dict[str, Any] | None
         if message is None:
-            saved = await call_sync_or_async(self.graph.get_state, self.graph.aget_state, self._config)
-            given = None if saved.tasks else {"messages": []}
-        else:
-            given = message if isinstance(message, Command) else {"messages": to_messages(message)}
-        state: Any = await call_sync_or_async(self.graph.invoke, self.graph.ainvoke, given, self._config)
-        heard = [message for message in state["messages"] if not message.response_metadata.get("private")]
-        pauses = list(state.get("__interrupt__", ()))
-        return TeamResult(messages=heard, stop_reason=state["stop_reason"], usage=state["usage"], interrupts=pauses)
-
-    @property
-    def _config(self) -> RunnableConfig:
-        return config_for(self.thread_id)
+            message = Resume(otherwise={"messages": []})
+        elif not isinstance(message, Command):
+            message = {"messages": to_messages(message)}
+        outcome = await Runner(self.graph, self.thread_id).run(message)
+        heard = _without_private(outcome.state["messages"])
+        return TeamResult(
+            messages=heard, stop_reason=outcome.stop_reason, usage=outcome.usage, interrupts=outcome.pauses
+        )
 
 
 class Role(BaseRole):
@@ -95,18 +100,22 @@ class Role(BaseRole):
 
     def run(self, message: Any = None) -> BaseMessage | None:
         """Observe a message, think and act until at rest, and give the last output. None goes on after a crash."""
-        return run_sync(self.arun(message))
+        return run_sync(call_overridable(self.arun, message))
 
+    @overridable
     async def arun(self, message: Any = None) -> BaseMessage | None:
         if not can_act(self):
             raise ConfigError(f"{self.name} has nothing to do. Give it actions, or an act method of its own.")
         if not isinstance(message, Command | None):
             fresh = (each.model_copy(update={"id": None, "response_metadata": {}}) for each in to_messages(message))
             message = [marked(each, to=self.name) for each in fresh]
-        self.result = await self._team.arun(message)
-        own = (m for m in reversed(self.result.messages) if self.name in map(m.response_metadata.get, ("role", "to")))
-        last = next(own, None)  # its latest output, or the message to it if none followed
-        return last if last and "role" in last.response_metadata else None
+        self.result = await call_overridable(self._team.arun, message)
+        for said in reversed(self.result.messages):
+            if marks_of(said).get("role") == self.name:
+                return said
+            if marks_of(said).get("to") == self.name:  # no output has followed it
+                break
+        return None
 
     def _stored(self) -> RoleMemory:
         thread = thread_of(self._team.checkpointer, self._team.thread_id)
@@ -117,6 +126,5 @@ class Role(BaseRole):
 
     def _store(self, messages: list[BaseMessage]) -> None:
         saved = run_sync(thread_of(self._team.checkpointer, self._team.thread_id).checkpoint())
-        is_unfinished = saved and has_tasks(saved.checkpoint["channel_values"])
         notes = {"messages": [as_note(self.name, message) for message in messages]}
-        self.graph.update_state(config_for(self._team.thread_id), notes, None if is_unfinished else "observe")
+        self.graph.update_state(config_for(self._team.thread_id), notes, None if is_unfinished(saved) else "observe")

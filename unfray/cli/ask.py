@@ -4,16 +4,27 @@ import os
 import stat
 import sys
 from contextlib import redirect_stdout
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from unfray.cli.flags import PAUSED, AgentFlags, Attach, Json, MemoryFlags, ModelFlags, StoreFlags, Thread, with_groups
+from unfray.cli.flags import (
+    PAUSED,
+    AgentFlags,
+    Attach,
+    Json,
+    MemoryFlags,
+    ModelFlags,
+    StoreFlags,
+    ThreadId,
+    with_groups,
+)
 from unfray.cli.output import say_json
 from unfray.errors import InputError
 
 if TYPE_CHECKING:
-    from unfray.cli.session import Session
+    from unfray.runtime.outcome import Outcome
+    from unfray.runtime.thread import Thread
 
 
 @with_groups
@@ -23,7 +34,7 @@ def ask(
     model: ModelFlags,
     store: StoreFlags,
     question: Annotated[list[str] | None, Argument(help="Piped input is put before it.")] = None,
-    thread: Thread = None,
+    thread: ThreadId = None,
     attach: Attach = None,
     as_json: Json = False,
     resume: Annotated[bool, Option("--resume", help="Go on with the thread's unfinished turn.")] = False,
@@ -31,7 +42,7 @@ def ask(
 ) -> None:
     """Ask one question, and print the answer."""
     from unfray.cli.screen import Screen, note
-    from unfray.cli.session import ENDINGS, Session
+    from unfray.cli.terminal import ENDINGS, Terminal
     from unfray.messages import user
 
     text = "" if resume else "\n\n".join(filter(None, [_piped(bool(question or attach)), " ".join(question or ())]))
@@ -41,17 +52,19 @@ def ask(
         raise InputError("There is no question. Give one as an argument, or pipe it in.")
     message = None if resume else user(text, files=attach)
     with redirect_stdout(sys.stderr):  # whatever tools print is no part of the answer
-        session = Session.of_agent(thread, agent, memory, model, store)
-        if resume and not session.is_unfinished():
+        terminal = Terminal.for_agent(thread, agent, memory, model, store)
+        if resume and not terminal.status().is_unfinished:
             raise InputError(f"Thread {thread} has no unfinished turn.")
-        state = session.run(message, Screen(answers=False) if sys.stderr.isatty() else None, yes=yes)
-    _print(session, state, as_json)
-    if state["waiting"]:
-        note(f"A tool call awaits approval. Decide in a terminal: --thread {session.thread} --resume, or add --yes.")
+        outcome = terminal.run(message, Screen(answers=False) if sys.stderr.isatty() else None, yes=yes)
+    _print(outcome, terminal.runner.thread, as_json)
+    if outcome.pauses:
+        note(
+            f"A tool call awaits approval. Decide in a terminal: --thread {terminal.thread_id} --resume, or add --yes."
+        )
         raise Exit(PAUSED)
-    if ending := ENDINGS.get(state["stop_reason"]):
+    if ending := ENDINGS.get(outcome.stop_reason):
         note(ending)
-    if state["stop_reason"] == "empty_reply":
+    if outcome.stop_reason == "empty_reply":
         raise Exit(1)
 
 
@@ -69,16 +82,24 @@ def _piped(has_question: bool) -> str:
     return text.replace("\r\n", "\n").strip("\n")
 
 
-def _print(session: "Session", state: dict[str, Any], as_json: bool) -> None:
+def _print(outcome: "Outcome", thread: "Thread", as_json: bool) -> None:
     from unfray.messages import marks
     from unfray.runtime.outcome import answer_of, calls_made, last_turn
+    from unfray.sync_bridge import run_sync
     from unfray.text import harmless
 
-    turn = last_turn(state, session.store, session.thread)
-    answer = answer_of(turn, state["stop_reason"])
+    turn = run_sync(last_turn(outcome.state, thread))
+    answer = answer_of(turn, outcome.stop_reason)
     text = marks.text_of(answer) if answer else None
     if as_json:
-        report = {"answer": text, "thread_id": session.thread, "tool_calls": calls_made(turn)}
-        say_json(report | {name: state[name] for name in ("stop_reason", "usage", "waiting")})
+        report = {
+            "answer": text,
+            "thread_id": thread.id,
+            "tool_calls": calls_made(turn),
+            "stop_reason": outcome.stop_reason,
+            "usage": outcome.usage,
+            "waiting": [pause.value for pause in outcome.pauses],
+        }
+        say_json(report)
     elif text is not None:
         print(harmless(text) if sys.stdout.isatty() else text)

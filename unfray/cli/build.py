@@ -33,11 +33,12 @@ def state_of(store: "unfray.ThreadStore", thread: str) -> dict[str, Any]:
 
 def has_ended(store: "unfray.ThreadStore", thread: str) -> bool:
     """Whether there is such a thread, and its last run came to its end."""
-    from unfray.runs import config_for
-    from unfray.store.records import has_tasks
+    from unfray.runtime.checkpointers import thread_of
+    from unfray.runtime.thread import is_unfinished
+    from unfray.sync_bridge import run_sync
 
-    saved = store.get_tuple(config_for(thread))
-    return saved is not None and not has_tasks(saved.checkpoint["channel_values"])
+    saved = run_sync(thread_of(store, thread).checkpoint())
+    return saved is not None and not is_unfinished(saved)
 
 
 def open_model(flags: ModelFlags) -> "BaseChatModel":

@@ -20,7 +20,7 @@ PLAIN: dict[str, Any] = {
 PAUSED = 3  # the exit status of a run that waits for a person
 
 Force = Annotated[bool, Option("--force", help="Replace the file if it exists.")]
-Thread = Annotated[str | None, Option(metavar="ID", help="Go on with this thread, or start it.")]
+ThreadId = Annotated[str | None, Option(metavar="ID", help="Go on with this thread, or start it.")]
 Attach = Annotated[list[str] | None, Option("--attach", "-a", metavar="FILE", help="Attach a file or a URL.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 

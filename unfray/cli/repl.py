@@ -11,7 +11,7 @@ from prompt_toolkit.key_binding import KeyBindings
 
 from unfray.cli.build import new_thread
 from unfray.cli.screen import Screen, note
-from unfray.cli.session import ENDINGS, Session
+from unfray.cli.terminal import ENDINGS, Terminal
 from unfray.errors import InputError, UnfrayError
 from unfray.memory import explain
 from unfray.messages import user
@@ -27,8 +27,8 @@ Alt-Enter starts a new line. Ctrl-C stops the turn."""
 
 
 class Repl:
-    def __init__(self, session: Session, attachments: list[str]) -> None:
-        self._session, self._attachments = session, attachments
+    def __init__(self, terminal: Terminal, attachments: list[str]) -> None:
+        self._terminal, self._attachments = terminal, attachments
         self._failed = False
 
     def run(self) -> None:
@@ -45,8 +45,8 @@ class Repl:
             except UnfrayError as error:
                 self._failed = True
                 note(str(error), "red")
-        if self._session.store.messages(self._session.thread, last=1):
-            note(f"To go on later, add --thread {self._session.thread}")
+        if self._terminal.store.messages(self._terminal.thread_id, last=1):
+            note(f"To go on later, add --thread {self._terminal.thread_id}")
         if self._failed and not sys.stdin.isatty():
             raise SystemExit(1)
 
@@ -64,12 +64,12 @@ class Repl:
                 self._attachments.append(source)
                 note(f"{source} goes with the next message.")
             case ["/explain"]:
-                note(str(explain(self._session.store, self._session.thread)), "")
+                note(str(explain(self._terminal.store, self._terminal.thread_id)), "")
             case ["/new"]:
-                self._session.thread = new_thread()
+                self._terminal.thread_id = new_thread()
                 self._greet()
             case ["/resume"]:
-                if not self._session.is_unfinished():
+                if not self._terminal.status().is_unfinished:
                     raise InputError("The last turn was finished.")
                 self._turn(None)
             case [word] if word[0] == "/" and word[1:].isascii() and word[1:].isalpha():
@@ -80,36 +80,36 @@ class Repl:
 
     def _turn(self, message: HumanMessage | None) -> None:
         try:
-            state = self._session.run(message, Screen())
+            outcome = self._terminal.run(message, Screen())
         except KeyboardInterrupt:
             note("Stopped. The thread is kept.")
             raise
-        if state["waiting"]:
+        if outcome.pauses:
             note("A tool call awaits approval, which only a terminal can give.")
-        elif ending := ENDINGS.get(state["stop_reason"]):
+        elif ending := ENDINGS.get(outcome.stop_reason):
             note(ending, "yellow")
         print()
 
     def _greet(self) -> None:
-        note(f"Thread {self._session.thread}. /help lists the commands.")
+        note(f"Thread {self._terminal.thread_id}. /help lists the commands.")
         if not sys.stdin.isatty():
             return
         with Screen() as screen:
-            for message in self._session.store.messages(self._session.thread, last=4):
+            for message in self._terminal.store.messages(self._terminal.thread_id, last=4):
                 if message.type == "human":
                     screen.line(f"> {text_of(message)[:2000]}", "bold")
                 else:
                     screen.show(message)
-        if self._session.is_unfinished():
+        if self._terminal.status().is_unfinished:
             note("The last turn is unfinished. /resume goes on with it; a new message drops it.", "yellow")
 
     def _reader(self) -> Callable[[], str]:
         """History comes from the store, so that no second, unencrypted copy of what was said is kept."""
         if not sys.stdin.isatty():
             return input
-        store, keys = self._session.store, KeyBindings()
-        threads = [info.id for info in reversed(store.threads(limit=10)) if info.id != self._session.thread]
-        said = [m for name in (*threads, self._session.thread) for m in store.messages(name, last=100)]
+        store, keys = self._terminal.store, KeyBindings()
+        threads = [info.id for info in reversed(store.threads(limit=10)) if info.id != self._terminal.thread_id]
+        said = [m for name in (*threads, self._terminal.thread_id) for m in store.messages(name, last=100)]
         history = InMemoryHistory([m.content for m in said if m.type == "human" and isinstance(m.content, str)])
         keys.add("escape", "enter")(lambda event: event.current_buffer.insert_text("\n"))
         return PromptSession[str]("> ", history=history, key_bindings=keys).prompt

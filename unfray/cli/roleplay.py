@@ -11,7 +11,7 @@ from typer import Argument, Exit, Option
 
 import unfray
 from unfray.cli import build
-from unfray.cli.flags import PAUSED, Force, Json, MemoryFlags, ModelFlags, StoreFlags, Thread, with_groups
+from unfray.cli.flags import PAUSED, Force, Json, MemoryFlags, ModelFlags, StoreFlags, ThreadId, with_groups
 from unfray.cli.output import check_target, say_json, write_file
 from unfray.errors import InputError
 
@@ -56,16 +56,16 @@ def roleplay(
     task: Annotated[str, Argument(metavar="TASK")],
     assistant: Annotated[str, Option(metavar="ROLE", help="Who does the work.")],
     user: Annotated[str, Option(metavar="ROLE", help="Who gives the instructions.")],
-    thread: Thread = None,
+    thread: ThreadId = None,
     output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Markdown, or JSON if .json.")] = None,
     force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Let two agents work on a task. After a Ctrl-C or a crash, the same command goes on."""
     from unfray.agents.roleplay import result_of
+    from unfray.cli.play_screen import PlayScreen, as_data, as_markdown, ending_of
     from unfray.cli.screen import note
-    from unfray.cli.session import Session
-    from unfray.cli.stage import Stage, as_data, as_markdown, ending_of
+    from unfray.cli.terminal import Terminal
 
     given = {"task": task.strip(), "assistant_role_name": assistant.strip(), "user_role_name": user.strip()}
     if not all(given.values()):
@@ -73,21 +73,22 @@ def roleplay(
     check_target(output, force)
     threads = build.open_store(store)
     graph = unfray.create_roleplay(checkpointer=threads, **_options(play, memory, model))
-    session = Session(graph, threads, thread or _thread_for(given, threads))
-    before = graph.get_state(session.config).values
+    terminal = Terminal(graph, threads, thread or _thread_for(given, threads))
+    status = terminal.status()
+    before = status.state
     if before and any(before.get(name, value) != value for name, value in given.items()):
         raise InputError(f"Thread {thread} holds another task or other roles. Choose another thread.")
     if before and "task" not in before and before["messages"]:
         raise InputError(f"Thread {thread} is not a role-play. Choose another thread.")
-    note(f"Thread {session.thread}")
+    note(f"Thread {terminal.thread_id}")
     try:
-        state = session.run(None if session.is_unfinished() else given, Stage(before, play.max_rounds, as_json))
+        outcome = terminal.run(None if status.is_unfinished else given, PlayScreen(before, play.max_rounds, as_json))
     except KeyboardInterrupt:
         note("Stopped. The same command goes on from here.")
         raise
-    result = result_of(state)
-    data = as_data(result) | {"thread_id": session.thread}
-    if state["waiting"]:
+    result = result_of(outcome)
+    data = as_data(result) | {"thread_id": terminal.thread_id}
+    if outcome.pauses:
         note("The play waits for a person. Run the same command in a terminal.")
         raise Exit(PAUSED)
     if output:

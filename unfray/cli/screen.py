@@ -1,11 +1,9 @@
 """A run as it happens, on a terminal. What models and tools say is shown as text, never as markup or escapes."""
 
 import re
-from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 from langchain_core.messages import AIMessageChunk, BaseMessage, ToolMessage
-from langgraph.types import StreamMode
 from markdown_it import MarkdownIt
 from rich.console import Console, RenderableType
 from rich.live import Live
@@ -14,6 +12,7 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from unfray.messages.marks import as_json, calls_of, reasoning_of, text_of
+from unfray.runtime.events import Event, MessageDelta
 from unfray.text import harmless, one_line
 
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])  # rich's own drops <tags>
@@ -38,7 +37,7 @@ class Screen:
     It draws on standard error if `aside`; without `answers` too, and text then stays only while it is written.
     """
 
-    modes: Sequence[StreamMode] = ("messages", "values")
+    shows_messages = True
 
     def __init__(self, *, answers: bool = True, aside: bool = False) -> None:
         self._console, self._answers = Console(stderr=aside or not answers), answers
@@ -52,14 +51,14 @@ class Screen:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.settle()
+        self.flush()
         if self._console.is_terminal:
             self._live.stop()
 
-    def take(self, mode: str, data: Any) -> None:
-        """One item of the run's stream."""
-        if mode == "messages" and (data[1]["langgraph_node"] == "model" or data[0].type == "tool"):
-            self.show(data[0])
+    def on_event(self, event: Event) -> None:
+        match event:
+            case MessageDelta(message, node) if node == "model" or message.type == "tool":
+                self.show(message)
 
     def show(self, message: BaseMessage) -> None:
         if isinstance(message, ToolMessage):
@@ -68,15 +67,15 @@ class Screen:
         self._add(reasoning_of(message), thinking=True)
         self._add(text_of(message), thinking=False)
         if not isinstance(message, AIMessageChunk) or message.chunk_position == "last":
-            self.settle()
+            self.flush()
         for call in calls_of(message):
             self.line(f"→ {call['name']} {one_line(as_json(call['args']), 200)}", "cyan")
 
     def line(self, text: str, style: str = "dim") -> None:
-        self.settle()
+        self.flush()
         self._console.print(Text(harmless(text), style))
 
-    def settle(self, end: int | None = None) -> None:
+    def flush(self, end: int | None = None) -> None:
         """Print what has grown so far, or its beginning, for good."""
         done = self._text[:end]
         self._text, self._searched, self._in_code = self._text[len(done) :], 0, False
@@ -89,10 +88,10 @@ class Screen:
         if not text:
             return
         if thinking != self._thinking:
-            self.settle()
+            self.flush()
         self._text, self._thinking = self._text + text, thinking
         if self._answers and (end := self._last_block_end()):
-            self.settle(end)
+            self.flush(end)
 
     def _last_block_end(self) -> int | None:
         """Outside code, and within the text that is new."""

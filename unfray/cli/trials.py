@@ -3,7 +3,7 @@
 from langchain_core.language_models import BaseChatModel
 
 from unfray import Memory, RolePlaying, create_agent, create_writer
-from unfray.cli.stage import ending_of
+from unfray.cli.play_screen import ending_of
 from unfray.errors import ConfigError
 from unfray.roleplay.script import turns_of
 from unfray.text import Phrase, harmless, is_chinese, language_rule, one_line

@@ -8,7 +8,7 @@ from typer import Argument, Exit, Option
 
 import unfray
 from unfray.cli import build
-from unfray.cli.flags import PAUSED, Force, ModelFlags, StoreFlags, Thread, with_groups
+from unfray.cli.flags import PAUSED, Force, ModelFlags, StoreFlags, ThreadId, with_groups
 from unfray.cli.output import check_target, say_table, write_file
 from unfray.errors import InputError
 from unfray.user_files import read_bytes
@@ -33,16 +33,17 @@ def write(
     add_chapters: Annotated[int | None, Option(min=1, metavar="N", help="Add to a finished book.")] = None,
     system: Annotated[str | None, Option(help="The writer's system prompt.")] = None,
     restart: Annotated[bool, Option("--restart", help="Forget this book's thread, and begin anew.")] = False,
-    thread: Thread = None,
+    thread: ThreadId = None,
     force: Force = False,
 ) -> None:
     """Write a book, chapter by chapter. After a Ctrl-C or a crash, the same command goes on."""
     from langgraph.types import Command
 
     from unfray.cli import screen
+    from unfray.cli.book_screen import BookScreen
     from unfray.cli.manuscript import Manuscript
-    from unfray.cli.progress import Progress
-    from unfray.cli.session import Session
+    from unfray.cli.terminal import Terminal
+    from unfray.messages.marks import marks_of
     from unfray.writer.book import Book
     from unfray.writer.order import new_order
 
@@ -56,7 +57,7 @@ def write(
     saved = build.state_of(threads, thread)
     book = Book.of(saved) if "order" in saved else None
     if restart:
-        edited = any("edited" in section.response_metadata for section in saved.get("messages", ()))
+        edited = any("edited" in marks_of(section) for section in saved.get("messages", ()))
         force, saved, book = force or bool(book and not edited and manuscript.holds(book)), {}, None
     if not book and (rewrite is not None or add_chapters or (saved.get("messages") and "topic" not in saved)):
         raise InputError(f"Thread {thread} holds no book. Give the kind, topic and file with which it was begun.")
@@ -68,28 +69,29 @@ def write(
     if restart:
         threads.delete(thread)
     graph = unfray.create_writer(build.open_model(model), system_prompt=system, checkpointer=threads)
-    session = Session(graph, threads, thread, asks=False)
+    terminal = Terminal(graph, threads, thread, asks=False)
     if book and book.outline and not book.written and saved.get("review_outline"):
-        given = Command(resume=own or "approve") if session.is_unfinished() else given  # type: ignore[assignment]
+        given = Command(resume=own or "approve") if terminal.status().is_unfinished else given  # type: ignore[assignment]
     else:
         given |= _steering(saved, rewrite, note, add_chapters)
         given |= {"edits": edits or None, "review_outline": bool(outline and own is None and not book)}
         given = {name: value for name, value in given.items() if value is not None}
     try:
-        state = session.run(given, Progress(manuscript, book))
+        outcome = terminal.run(given, BookScreen(manuscript, book))
     except KeyboardInterrupt:
         screen.note("Stopped. The same command goes on from here.")
         raise
-    if state["waiting"] and outline:
-        write_file(outline, state["waiting"][0]["markdown"])
+    if outcome.pauses and outline:
+        write_file(outline, outcome.pauses[0].value["markdown"])
         screen.note(f"The outline is in {outline}. Edit it as you like, and run the same command again.")
         raise Exit(PAUSED)
-    _report(state, output, thread)
+    _report(outcome.state, output, thread)
 
 
 def _steering(saved: Any, rewrite: int | None, note: str | None, add_chapters: int | None) -> dict[str, Any]:
     """What is asked of a book that was begun. Work in hand may be this very request, cut off, and is not done twice."""
     from unfray.cli import screen
+    from unfray.messages.marks import marks_of
     from unfray.writer.book import Book
     from unfray.writer.steps import next_step
 
@@ -101,7 +103,7 @@ def _steering(saved: Any, rewrite: int | None, note: str | None, add_chapters: i
         if add_chapters:
             screen.note("The chapters in hand are finished first. Add more after that.")
         sections = (section for key, section in Book.of(saved).written.items() if key.split(".")[0] == str(rewrite))
-        is_begun = note and any(section.response_metadata.get("note") == note for section in sections)
+        is_begun = note and any(marks_of(section).get("note") == note for section in sections)
         add_chapters, rewrite = None, None if is_begun else rewrite
     return {"add_chapters": add_chapters, "rewrite": None if rewrite is None else {"chapter": rewrite, "note": note}}
 

@@ -20,11 +20,11 @@ from unfray.models import responses
 from unfray.models.completions import choices_of, completion_in, tidied
 from unfray.models.connections import AnyLoopClient
 from unfray.models.endings import finish_reason, is_good
-from unfray.models.events import EventReader
 from unfray.models.faults import BadReply
 from unfray.models.lessons import Lesson, OmitField, Quirk
 from unfray.models.profiles import profile_of
 from unfray.models.reasoning import THINK_TAGS
+from unfray.models.sse import EventReader
 
 TIMEOUT = openai.Timeout(300, connect=10)
 UNTERMINATED = "unterminated"  # marks a stream that ended without its [DONE]

@@ -7,8 +7,8 @@ from typing import Any
 from unfray.messages.marks import REASONING_FIELDS, as_json
 from unfray.models.call_chunks import Draft, add_piece
 from unfray.models.endings import NO_ENDING
-from unfray.models.events import EventReader
 from unfray.models.faults import BadReply
+from unfray.models.sse import EventReader
 
 
 def completion_in(body: str) -> Any:

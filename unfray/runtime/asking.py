@@ -1,9 +1,10 @@
 """Pausing for a person, and reading what they answered."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, NotRequired, TypeVar, cast
 
-from langgraph.types import interrupt
+from langgraph.types import Interrupt, interrupt
+from typing_extensions import TypedDict
 
 from unfray.errors import InputError
 
@@ -16,10 +17,72 @@ _WORDS: dict[str, Literal["approve", "edit", "reject"]] = {
 }
 
 
+class _Question(TypedDict):
+    error: NotRequired[str]  # why the last answer could not be read
+
+
+class ApprovalQuestion(_Question):
+    """May this tool call run? The answer is a decision."""
+
+    type: Literal["approval"]
+    tool: str
+    args: dict[str, Any]
+    id: str
+
+
+class ReviewQuestion(_Question):
+    """May this message pass? The answer is a decision."""
+
+    type: Literal["review"]
+    role: str
+    text: str
+
+
+class InstructionQuestion(_Question):
+    """What is a play's next instruction? If it is optional, an empty answer lets the model give one."""
+
+    type: Literal["instruction"]
+    solution: str
+    optional: bool
+
+
+class ChoiceQuestion(_Question):
+    """Which of these replies is best? The answer is its number, from 1."""
+
+    type: Literal["choice"]
+    instruction: str
+    options: list[str]
+
+
+class OutlineQuestion(_Question):
+    """Is the book to follow this outline? The answer is "approve", or another outline."""
+
+    type: Literal["outline"]
+    outline: dict[str, Any]
+    markdown: str
+
+
+Question = ApprovalQuestion | ReviewQuestion | InstructionQuestion | ChoiceQuestion | OutlineQuestion
+
+
 class Decision(NamedTuple):
     verdict: Literal["approve", "edit", "reject"]
     edited: Any = None
     reason: str = ""
+
+
+def question_of(pause: Interrupt) -> Question | None:
+    """None if the pause is a user's own, whose value may be anything."""
+    match pause.value:
+        case (
+            {"type": "approval", "tool": _, "args": _, "id": _}
+            | {"type": "review", "role": _, "text": _}
+            | {"type": "instruction", "solution": _, "optional": _}
+            | {"type": "choice", "instruction": _, "options": _}
+            | {"type": "outline", "outline": _, "markdown": _}
+        ):
+            return cast(Question, pause.value)
+    return None
 
 
 def ask(question: Mapping[str, Any], read: Callable[[Any], T]) -> T:

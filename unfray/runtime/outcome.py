@@ -1,24 +1,43 @@
-"""Reading the outcome of a turn from the state that it left."""
+"""How a run ended, and what its turn said."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
 from langchain_core.messages import BaseMessage
+from langgraph.types import Interrupt
 
+from unfray.kinds import OFFSET
 from unfray.messages.marks import calls_of, text_of
-from unfray.runs import StopReason
-from unfray.store import ThreadStore
+from unfray.runs import StopReason, Usage, total
+from unfray.runtime.thread import Thread
 
 _UNANSWERED = (StopReason.EMPTY_REPLY, StopReason.ERROR, StopReason.PAUSED, StopReason.REJECTED, None)
 
 
-def last_turn(state: Mapping[str, Any], checkpointer: object, thread_id: str) -> list[BaseMessage]:
+@dataclass(frozen=True)
+class Outcome:
+    state: dict[str, Any]
+    pauses: list[Interrupt]  # those that await an answer
+    is_unfinished: bool  # whether steps are left, which `Resume` would take
+
+    @property
+    def stop_reason(self) -> StopReason | None:
+        return StopReason.PAUSED if self.pauses else self.state.get("stop_reason")
+
+    @property
+    def usage(self) -> Usage:
+        return self.state.get("usage") or total()
+
+
+async def last_turn(state: Mapping[str, Any], thread: Thread) -> list[BaseMessage]:
     """The messages after the user's last, those that a long turn has folded too."""
     messages: list[BaseMessage] = state["messages"]
-    size = len(messages) + state.get("messages_offset", 0)
-    while len(messages) < size and all(m.type != "human" for m in messages) and isinstance(checkpointer, ThreadStore):
-        messages = checkpointer.messages(thread_id, last=2 * len(messages) + 1)
+    size, count = len(messages) + state.get(OFFSET, 0), len(messages)
+    while count < size and all(message.type != "human" for message in messages):
+        count = 2 * count + 1
+        messages = await thread.messages(last=count)
     return list(takewhile(lambda message: message.type != "human", reversed(messages)))[::-1]
 
 

@@ -1,6 +1,6 @@
 """A thread on any checkpointer. Its state holds every message."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -12,7 +12,7 @@ from langgraph.checkpoint.base.id import uuid6
 
 from unfray.kinds import AGENT, KIND, kind_of
 from unfray.memory.state import Fold
-from unfray.memory.transcript import StateTranscript, Transcript, count_through
+from unfray.memory.transcript import Placed, StateTranscript, Transcript, count_through
 from unfray.runs import config_for
 from unfray.runtime.thread import Rewrite
 from unfray.store import locks
@@ -37,6 +37,12 @@ class StateThread:
     async def messages(self, last: int | None = None) -> list[BaseMessage]:
         messages = _messages_of(await self.checkpoint())
         return messages if last is None else messages[max(0, len(messages) - last) :]
+
+    async def read(self, positions: Iterable[int]) -> Placed:
+        return StateTranscript(await self.messages()).read(positions)
+
+    async def position_of(self, message_id: str) -> int | None:
+        return min(StateTranscript(await self.messages()).locate([message_id]), default=None)
 
     def transcript(self, state: Mapping[str, Any], checkpoint_id: str | None = None) -> Transcript:
         return StateTranscript(state.get("messages", []))

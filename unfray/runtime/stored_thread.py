@@ -1,7 +1,8 @@
 """A thread in a ThreadStore. Folded messages leave its state, and are read from the store when they are wanted."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,10 +11,11 @@ from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 
 from unfray.kinds import OFFSET
-from unfray.memory.transcript import StoredTranscript, Transcript
+from unfray.memory.transcript import Placed, StoredTranscript, Transcript
 from unfray.runtime.thread import Rewrite
 from unfray.store import ThreadStore
 from unfray.store.branch import Branch
+from unfray.store.database import NoSuchThread
 from unfray.store.locks import Waiter
 from unfray.sync_bridge import offload
 
@@ -31,6 +33,16 @@ class StoredThread:
 
     async def messages(self, last: int | None = None) -> list[BaseMessage]:
         return await offload(self.saver.messages, self.id, last=last)
+
+    async def read(self, positions: Iterable[int]) -> Placed:
+        with suppress(NoSuchThread):
+            return await offload(self._branch().read, positions)
+        return {}
+
+    async def position_of(self, message_id: str) -> int | None:
+        with suppress(NoSuchThread):
+            return min(await offload(self._branch().locate, [message_id], sys.maxsize), default=None)
+        return None
 
     def transcript(self, state: Mapping[str, Any], checkpoint_id: str | None = None) -> Transcript:
         return StoredTranscript(state.get("messages", []), state.get(OFFSET) or 0, self._branch(checkpoint_id))

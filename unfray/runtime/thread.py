@@ -1,14 +1,15 @@
 """The contract between a run and the place where its conversation is kept."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, NamedTuple, Protocol
 
 from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 
-from unfray.memory.transcript import Transcript
+from unfray.memory.transcript import Placed, Transcript
 from unfray.store.locks import Waiter
+from unfray.store.records import has_tasks
 
 
 class Rewrite(NamedTuple):
@@ -39,6 +40,11 @@ class Thread(Protocol):
     async def messages(self, last: int | None = None) -> list[BaseMessage]:
         """The whole transcript, or its `last` few."""
 
+    async def read(self, positions: Iterable[int]) -> Placed:
+        """The messages at these positions, where there are any. They must not be changed."""
+
+    async def position_of(self, message_id: str) -> int | None: ...
+
     def transcript(self, state: Mapping[str, Any], checkpoint_id: str | None = None) -> Transcript:
         """The means to read and search all the messages of a checkpoint that has this state."""
 
@@ -50,3 +56,8 @@ class Thread(Protocol):
 
     async def end_turn(self, *, abandoned: bool = False) -> None:
         """Drop what only the turn's inner steps needed, if the checkpointer can."""
+
+
+def is_unfinished(saved: CheckpointTuple | None) -> bool:
+    """Whether the run that wrote this checkpoint has a step left to take."""
+    return bool(saved and has_tasks(saved.checkpoint["channel_values"]))

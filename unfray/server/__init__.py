@@ -6,7 +6,7 @@ from unfray.errors import missing_extra
 
 if TYPE_CHECKING:
     from unfray.server.app import create_app, mount
-    from unfray.server.guarded import Limits
+    from unfray.server.limits import Limits
 
 __all__ = ["Limits", "create_app", "mount"]
 

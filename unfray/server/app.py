@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,10 +15,12 @@ from langgraph.graph.state import CompiledStateGraph, StateGraph
 from unfray.errors import ConfigError
 from unfray.graphs import ThreadGraph, compile_graph
 from unfray.server.auth import AuthMiddleware
-from unfray.server.guarded import Limits, guarded
-from unfray.server.served import Served
+from unfray.server.limits import Limits
+from unfray.server.route_class import route_class
+from unfray.server.runnable import GraphRunnable
 from unfray.server.threads import add_thread_routes
 from unfray.store import ThreadStore
+from unfray.sync_bridge import call_user_code
 
 AnyGraph = CompiledStateGraph[Any, Any, Any, Any] | StateGraph[Any, Any, Any, Any]
 
@@ -31,7 +33,7 @@ def mount(
     path: str = "/agent",
     *,
     store: ThreadStore | None = None,
-    owner: Callable[[Request], str] | None = None,
+    owner: Callable[[Request], str | Awaitable[str]] | None = None,
     context: Callable[[Request], Any] | None = None,
     context_fields: Collection[str] | None = None,
     dependencies: Sequence[Any] = (),
@@ -39,9 +41,9 @@ def mount(
 ) -> ThreadGraph:
     """Add a graph's LangServe routes to your app. Gives the graph as it is served. See docs/server.md."""
     limits, served = limits or Limits(), _threaded(graph, store)
-    runnable = Served(re.sub(r"\W", "", path) or "graph", served, limits, context, context_fields)
+    runnable = GraphRunnable(re.sub(r"\W", "", path) or "graph", served, limits, context, context_fields)
     router = APIRouter(
-        route_class=guarded(limits, _prefix(owner) if owner else _by_key),
+        route_class=route_class(limits, _prefix(owner) if owner else _by_key),
         dependencies=[*dependencies, Depends(runnable.read_inputs)],  # last, so that a refused caller costs little
     )
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # LangServe's own use of pydantic
@@ -57,7 +59,7 @@ def create_app(
     app, limits = FastAPI(title="unfray", version=version("unfray"), redoc_url=None), limits or Limits()
     app.add_middleware(AuthMiddleware, keys=api_keys)
     served = {name: mount(app, graph, f"/{name}", store=store, limits=limits) for name, graph in graphs.items()}
-    router = APIRouter(route_class=guarded(limits, _by_key), tags=["threads"])
+    router = APIRouter(route_class=route_class(limits, _by_key), tags=["threads"])
     add_thread_routes(router, store, served)
     app.include_router(router)
 
@@ -102,5 +104,8 @@ def _by_key(request: Request) -> str:
     return str(request.scope.get("unfray.owner", ""))
 
 
-def _prefix(owner: Callable[[Request], str]) -> Callable[[Request], str]:
-    return lambda request: f"{owner(request)}/"
+def _prefix(owner: Callable[[Request], str | Awaitable[str]]) -> Callable[[Request], Awaitable[str]]:
+    async def prefix(request: Request) -> str:
+        return f"{await call_user_code(owner, request)}/"
+
+    return prefix

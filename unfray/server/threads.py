@@ -16,12 +16,14 @@ from unfray.memory import explain
 from unfray.memory.recall import excerpt
 from unfray.messages.marks import full_text, speaker_of
 from unfray.models.tokens import TokenEstimator
-from unfray.runs import config_for, open_pauses
-from unfray.server.guarded import visit
+from unfray.runtime.checkpointers import thread_of
+from unfray.runtime.outcome import Outcome
+from unfray.runtime.runner import Runner
+from unfray.runtime.thread import is_unfinished
+from unfray.server.route_class import current_request
 from unfray.server.wire import plain
 from unfray.store import Hit, ThreadInfo, ThreadStore
-from unfray.store.branch import Branch
-from unfray.store.records import has_tasks
+from unfray.sync_bridge import run_sync
 from unfray.transcripts import dumps
 from unfray.transcripts.writing import FILES, Format
 
@@ -33,19 +35,21 @@ _LONGEST_WAIT = 30  # seconds
 
 def add_thread_routes(router: APIRouter, store: ThreadStore, graphs: Mapping[str, ThreadGraph]) -> None:
     def stored(thread_id: str) -> str:
-        return store.info(visit.get().owner + thread_id).id
+        return store.info(current_request.get().owner + thread_id).id
 
     def described(info: ThreadInfo) -> dict[str, Any]:
-        return asdict(info) | {"id": info.id.removeprefix(visit.get().owner)}
+        return asdict(info) | {"id": info.id.removeprefix(current_request.get().owner)}
 
     @router.get("/threads")
     def list_threads(limit: Count = 50, offset: Place = None) -> Response:
         """The last updated first."""
-        return _json(list(map(described, store.threads(limit=limit, offset=offset or 0, prefix=visit.get().owner))))
+        return _json(
+            list(map(described, store.threads(limit=limit, offset=offset or 0, prefix=current_request.get().owner)))
+        )
 
     @router.get("/search")
     def search(q: Annotated[str, Query(max_length=500)], thread_id: str | None = None, limit: Count = 20) -> Response:
-        owner = visit.get().owner
+        owner = current_request.get().owner
         hits = store.search(q, stored(thread_id) if thread_id else None, limit=limit, prefix=owner)
         return _json([_found(hit, q) | {"thread_id": hit.thread_id.removeprefix(owner)} for hit in hits])
 
@@ -54,27 +58,26 @@ def add_thread_routes(router: APIRouter, store: ThreadStore, graphs: Mapping[str
         if wait:
             name = await run_in_threadpool(stored, thread_id)
             with suppress(TimeoutError):
-                async with asyncio.timeout(_LONGEST_WAIT), store._hold(name):
+                async with asyncio.timeout(_LONGEST_WAIT), thread_of(store, name).lock():
                     pass
 
     @router.get("/threads/{thread_id}", dependencies=[Depends(until_idle)])
     def read_thread(thread_id: str, limit: Count = 100, before: Place = None) -> Response:
         """The last messages, or those `before` a position, with the state and whatever the thread waits for."""
-        info = store.info(visit.get().owner + thread_id)
+        info = store.info(current_request.get().owner + thread_id)
         stop = info.messages if before is None else min(before, info.messages)
-        start, config = max(0, stop - limit), config_for(info.id)
-        messages = Branch(store, info.id).read(range(start, stop))
-        saved = store.get_tuple(config)
+        start, thread = max(0, stop - limit), thread_of(store, info.id)
+        messages = run_sync(thread.read(range(start, stop)))
+        saved = run_sync(thread.checkpoint())
         values = saved.checkpoint["channel_values"] if saved else {}
         likely = [graphs[info.kind]] if info.kind in graphs else list(graphs.values())  # a user's own leaves no kind
-        found = ((each, each.get_state(config).tasks) for each in likely if has_tasks(values))
-        graph, tasks = next((pair for pair in found if pair[1]), (likely[0], ()))
+        graph, status = _graph_to_resume(likely, info.id) if is_unfinished(saved) else (likely[0], None)
         more = {
             "start": start,
             "transcript": list(messages.values()),
             "state": {name: values[name] for name in graph.output_channels if name in values and name != "messages"},
-            "unfinished": bool(tasks),
-            "interrupts": open_pauses(tasks),
+            "unfinished": status is not None,
+            "interrupts": status.pauses if status else [],
         }
         return _json(described(info) | more)
 
@@ -96,6 +99,14 @@ def add_thread_routes(router: APIRouter, store: ThreadStore, graphs: Mapping[str
     @router.delete("/threads/{thread_id}", status_code=204)
     def delete_thread(thread_id: str) -> None:
         store.delete(stored(thread_id))
+
+
+def _graph_to_resume(graphs: list[ThreadGraph], thread_id: str) -> tuple[ThreadGraph, Outcome | None]:
+    """The first that has steps left on the thread, and what it waits for."""
+    for graph in graphs:
+        if (status := run_sync(Runner(graph, thread_id).status())).is_unfinished:
+            return graph, status
+    return graphs[0], None
 
 
 def _json(value: Any) -> Response:

@@ -9,37 +9,42 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from unfray.agents import PlayResult
 from unfray.cli.screen import Screen
 from unfray.messages.convert import to_dict
+from unfray.messages.marks import marks_of
 from unfray.roleplay.script import side_of
 from unfray.runs import total
+from unfray.runtime.events import Event, MessageDelta, StateChanged
 from unfray.text import counted
 from unfray.transcripts import dumps
 
 
-class Stage(Screen):
+class PlayScreen(Screen):
     def __init__(self, state: Mapping[str, Any], max_rounds: int, aside: bool) -> None:
         super().__init__(aside=aside)
-        self._state, self._max_rounds, self._speaking = dict(state), max_rounds, ""
+        self._state, self._max_rounds, self._speaking = state, max_rounds, ""
 
-    def take(self, mode: str, data: Any) -> None:
-        if mode == "values":
-            new = {name: value for name, value in data.items() if value and value != self._state.get(name)}
-            self._state |= data
-            if "specified_task" in new:
-                self.line(f"Task: {new['specified_task']}", "bold")
-            for number, step in enumerate(new.get("plan", ()), 1):
-                self.line(f"{number}. {step}")
-            if "deliverable" in new:
-                self.line("\nDeliverable", "bold")
-                self.show(AIMessage(new["deliverable"]))
-        elif data[0].response_metadata.get("referee"):
-            self.line(f"\n{data[0].name}: {data[0].text}", "yellow")
-        elif data[0].type == "tool":
-            self.show(data[0])
-        elif (side := side_of(data[0]) or data[1]["langgraph_node"]) in ("user", "assistant"):
-            self._announce(side, data[0])
-            self.show(data[0])
+    def on_event(self, event: Event) -> None:
+        match event:
+            case StateChanged(state):
+                self._show_changes(StateChanged(state, self._state).changes)  # what an earlier run showed is no news
+                self._state = state
+            case MessageDelta(message) if marks_of(message).get("referee"):
+                self.line(f"\n{message.name}: {message.text}", "yellow")
+            case MessageDelta(message) if message.type == "tool":
+                self.show(message)
+            case MessageDelta(message, node) if (side := side_of(message) or node) in ("user", "assistant"):
+                self._show_speaker(side, message)
+                self.show(message)
 
-    def _announce(self, side: str, message: BaseMessage) -> None:
+    def _show_changes(self, changes: Mapping[str, Any]) -> None:
+        if task := changes.get("specified_task"):
+            self.line(f"Task: {task}", "bold")
+        for number, step in enumerate(changes.get("plan") or (), 1):
+            self.line(f"{number}. {step}")
+        if deliverable := changes.get("deliverable"):
+            self.line("\nDeliverable", "bold")
+            self.show(AIMessage(deliverable))
+
+    def _show_speaker(self, side: str, message: BaseMessage) -> None:
         if message.id != self._speaking:
             self._speaking, state = str(message.id), self._state
             tokens = total(*state.get("usage_by_side", {}).values())["total_tokens"]

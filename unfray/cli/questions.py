@@ -5,31 +5,30 @@ import sys
 from contextlib import suppress
 from typing import Any
 
+from langgraph.types import Interrupt
+
 from unfray.cli.screen import note
 from unfray.messages.marks import as_json
+from unfray.runtime.asking import ApprovalQuestion, question_of
 
 
-def question_type(question: Any) -> str | None:
-    return question.get("type") if isinstance(question, dict) else None
-
-
-def decide(question: Any) -> Any:
-    if question_type(question) and (error := question.get("error")):  # of the answer before
-        note(str(error), "red")
-    match question_type(question):
-        case "approval":
+def ask_person(pause: Interrupt) -> Any:
+    if question := question_of(pause):
+        if error := question.get("error"):
+            note(error, "red")
+        if question["type"] == "approval":
             return _approval(question)
-        case "instruction":
+        if question["type"] == "instruction":
             label = "Your instruction, or Enter to go on" if question["optional"] else "Instruction, or <TASK_DONE>"
             return _input(label)
-        case "choice":
+        if question["type"] == "choice":
             for number, option in enumerate(question["options"], 1):
                 note(f"[{number}] {option}\n", "")
             return _input(f"Which one? 1 to {len(question['options'])}")
-    return _input(question if isinstance(question, str) else as_json(question))  # a tool's own interrupt
+    return _input(pause.value if isinstance(pause.value, str) else as_json(pause.value))
 
 
-def _approval(question: dict[str, Any]) -> Any:
+def _approval(question: ApprovalQuestion) -> Any:
     note(f"{question['tool']} {json.dumps(question['args'], ensure_ascii=False, indent=2)}", "yellow")
     while True:
         word, _, reason = _input("Run it? [y]es, [n]o (a reason may follow) or [e]dit").partition(" ")

@@ -4,14 +4,14 @@ import asyncio
 import json
 import re
 from collections.abc import AsyncIterator, Callable, Collection
-from dataclasses import dataclass
+from contextlib import asynccontextmanager
+from dataclasses import asdict, dataclass
 from typing import Any, get_type_hints
 
 from fastapi import APIRouter, Request
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.runnables.config import get_config_list
 from langchain_core.runnables.utils import ConfigurableFieldSpec
-from langgraph.types import Command
 from langserve import add_routes
 from langserve.serialization import WellKnownLCSerializer
 from pydantic import BaseModel, TypeAdapter
@@ -22,10 +22,15 @@ from unfray.errors import InputError
 from unfray.graphs import ThreadGraph
 from unfray.messages.marks import full_text
 from unfray.models.redaction import with_redaction
-from unfray.runs import new_thread_id, open_pauses
+from unfray.runs import new_thread_id
+from unfray.runtime.events import Event, Finished, MessageDelta, Retrying, Started, StateChanged
+from unfray.runtime.outcome import Outcome
+from unfray.runtime.runner import Resume, Runner
 from unfray.server.body import is_batch
-from unfray.server.guarded import Limits, refusal, visit
+from unfray.server.limits import Limits
+from unfray.server.route_class import current_request, http_error
 from unfray.server.wire import Output, input_model, optional, plain, validated
+from unfray.sync_bridge import call_user_code
 from unfray.upstream import DEFAULT_RECURSION_LIMIT
 
 _OPERATORS_OWN = re.compile("(?i)key|token|secret|password|url|host|endpoint|path|file|dir|folder|tool|model|max|limit")
@@ -34,7 +39,7 @@ _ENDPOINTS += ["input_schema", "output_schema", "config_schema"]
 
 
 @dataclass(eq=False)
-class Served(Runnable[dict[str, Any], dict[str, Any]]):
+class GraphRunnable(Runnable[dict[str, Any], dict[str, Any]]):
     name: str
     graph: ThreadGraph
     limits: Limits
@@ -76,8 +81,9 @@ class Served(Runnable[dict[str, Any], dict[str, Any]]):
         raise NotImplementedError("LangServe calls the async methods.")
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **_: Any) -> dict[str, Any]:
-        output = await self._run(input, _for_run(config or {}), None)
-        return dict(await run_in_threadpool(plain, output))
+        async with self._admitted(_for_run(config or {})) as (runner, thread_id):
+            outcome = await runner.run(_input_for(input))
+        return dict(await run_in_threadpool(plain, _output(outcome, thread_id)))
 
     async def abatch(self, inputs: list[Any], config: Any = None, **_: Any) -> list[dict[str, Any]]:
         """One that fails does not cut the others short."""
@@ -101,81 +107,80 @@ class Served(Runnable[dict[str, Any], dict[str, Any]]):
         """The run is a task of its own, so that a slow reader does not hold its thread."""
         (given,) = [each async for each in inputs]
         chunks: asyncio.Queue[dict[str, Any] | None] = asyncio.Queue()
-        run = asyncio.create_task(self._run(given, config, chunks.put_nowait))
+
+        async def produce() -> None:
+            async with self._admitted(config) as (runner, thread_id):
+                async for event in runner.events(_input_for(given)):
+                    if chunk := _chunk(event, thread_id):
+                        chunks.put_nowait(chunk)
+
+        run = asyncio.create_task(produce())
         run.add_done_callback(lambda _: chunks.put_nowait(None))
-        visit.get().runs.append(run)
+        current_request.get().runs.append(run)
         while chunk := await chunks.get():
             yield chunk
         try:
-            output = run.result()
+            run.result()
         except Exception as error:
-            visit.get().failure = refusal(error)
+            current_request.get().failure = http_error(error)
             raise
-        yield output
 
-    async def _run(self, given: Any, config: RunnableConfig, tell: Callable[[Any], None] | None) -> dict[str, Any]:
+    @asynccontextmanager
+    async def _admitted(self, config: RunnableConfig) -> AsyncIterator[tuple[Runner, str]]:
+        """A runner that counts against the limits, and its thread's id as the client knows it."""
         asked = {name: value for name, value in config.get("configurable", {}).items() if value is not None}
-        thread = checked(str(asked.pop("thread_id", "")) or new_thread_id())
+        thread_id = checked_thread_id(str(asked.pop("thread_id", "")) or new_thread_id())
         own: RunnableConfig = {
-            "configurable": {"thread_id": visit.get().owner + thread},
             "callbacks": config.get("callbacks"),
             # Within a stream, the graph would otherwise inherit LangChain's limit of 25 steps.
             "recursion_limit": (self.graph.config or {}).get("recursion_limit", DEFAULT_RECURSION_LIMIT),
         }
-        options: dict[str, Any] = {
-            "context": self._context_for(asked),
-            "stream_mode": ["values", "messages", "custom"] if tell else ["values"],
-            "output_keys": self.graph.output_channels,
-        }
-        state, shown, pauses = dict[str, Any](), dict[str, Any](), list[Any]()
-        with self.limits._admit(visit.get().owner + thread) as control:
-            given = await self._input_for(given, own)
-            async for mode, data in self.graph.astream(given, own, control=control, **options):
-                if tell and not state:
-                    tell({"thread_id": thread})
-                if mode == "values":
-                    state |= data
-                    pauses += state.pop("__interrupt__", ())
-                    news = {k: v for k, v in state.items() if k != "messages" and v != shown.get(k)}
-                    shown |= news
-                    if tell and news:
-                        tell({"state": news})
-                elif tell and mode == "messages":
-                    tell({"delta": [data[0]], "node": data[1]["langgraph_node"]})
-                elif tell and isinstance(data, dict) and data.get("type") == "retry":
-                    tell({"retry": data})
-        output = state | {"thread_id": thread, "interrupts": pauses}
-        if pauses:
-            output["stop_reason"] = "paused"
-        return output
+        stored_id = current_request.get().owner + thread_id
+        runner = Runner(self.graph, stored_id, own, context=await self._context_for(asked))
+        with self.limits._admit(runner):
+            yield runner, thread_id
 
-    def _context_for(self, asked: dict[str, Any]) -> Any:
+    async def _context_for(self, asked: dict[str, Any]) -> Any:
         if self.context:
-            return self.context(visit.get().request)
+            return await call_user_code(self.context, current_request.get().request)
         return self._contexts.validate_python(asked) if self._contexts else None
 
-    async def _input_for(self, given: dict[str, Any], config: RunnableConfig) -> Any:
-        """An empty input goes on with a run that was cut off."""
-        fields = {name: value for name, value in given.items() if value is not None and value != []}
-        if "resume" in fields and len(fields) > 1:
-            raise InputError("resume comes without other fields.")
-        said = fields.get("messages")
-        if said is not None and not any(m.content or full_text(m) or m.type == "remove" for m in said):
-            raise InputError("messages holds nothing but empty ones.")
-        if fields and "resume" not in fields:
-            return fields
-        waiting = [pause.id for pause in open_pauses((await self.graph.aget_state(config)).tasks)]
-        if not fields:
-            return None
-        answer = fields["resume"]
-        if isinstance(answer, dict) and answer and answer.keys() <= set(waiting):
-            return Command(resume=answer)
-        if len(waiting) != 1:
-            raise InputError(f"resume must answer the thread's pauses by their ids. It has {len(waiting)}.")
-        return Command(resume={waiting[0]: answer})
+
+def _input_for(given: dict[str, Any]) -> dict[str, Any] | Resume:
+    """An empty input goes on with a run that was cut off."""
+    fields = {name: value for name, value in given.items() if value is not None and value != []}
+    if fields.keys() <= {"resume"}:
+        return Resume(fields.get("resume"))
+    if "resume" in fields:
+        raise InputError("resume comes without other fields.")
+    said = fields.get("messages")
+    if said is not None and not any(m.content or full_text(m) or m.type == "remove" for m in said):
+        raise InputError("messages holds nothing but empty ones.")
+    return fields
 
 
-def checked(thread: str) -> str:
+def _chunk(event: Event, thread_id: str) -> dict[str, Any] | None:
+    """An event as a client gets it, if it does."""
+    match event:
+        case Started():
+            return {"thread_id": thread_id}
+        case MessageDelta(message, node):
+            return {"delta": [message], "node": node}
+        case StateChanged(changes=changes) if changes:
+            return {"state": changes}
+        case Retrying():
+            return {"retry": {"type": "retry", **asdict(event)}}
+        case Finished(outcome):
+            return _output(outcome, thread_id)
+    return None
+
+
+def _output(outcome: Outcome, thread_id: str) -> dict[str, Any]:
+    output = outcome.state | {"thread_id": thread_id, "interrupts": outcome.pauses}
+    return output | {"stop_reason": "paused"} if outcome.pauses else output
+
+
+def checked_thread_id(thread: str) -> str:
     if len(thread) > 200 or "/" in thread or not thread.isprintable():
         raise InputError("thread_id must be at most 200 printable characters, with no slash.")
     return thread
