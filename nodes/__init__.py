@@ -1,5 +1,6 @@
 """The agent's steps, for wiring into graphs of your own."""
 
+from unfray.nodes.agent import agent_node
 from unfray.nodes.memory import memory_node
 from unfray.nodes.model import model_node
 from unfray.nodes.review import review_answer_node, review_message_node
@@ -11,6 +12,7 @@ from unfray.nodes.tools import tool_node
 __all__ = [
     "AgentSpec",
     "AgentState",
+    "agent_node",
     "memory_node",
     "model_node",
     "review_answer_node",

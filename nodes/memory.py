@@ -1,10 +1,15 @@
 """The memory node. Its work is that of `unfray.memory.step`."""
 
+from typing import cast
+
+from unfray.kinds import OFFSET
+from unfray.memory.state import BOOKMARKS
 from unfray.memory.transcript import count_through
 from unfray.nodes.spec import AgentSpec
 from unfray.nodes.state import AgentState, opens_turn
 from unfray.nodes.viewing import view_of
 from unfray.runtime.channels import Update
+from unfray.runtime.nesting import earlier_memory, keep_memory
 from unfray.runtime.step import Node, Step, node
 
 
@@ -12,9 +17,14 @@ def memory_node(spec: AgentSpec) -> Node:
     """Put it before the model node, which builds its request from what this one leaves in the state."""
 
     async def memory(before: AgentState, step: Step) -> Update:
-        state = await remember(spec, before, step)
-        changed = {name: value for name, value in state.items() if name != "messages" and value is not before.get(name)}
-        update = {name: value for name, value in changed.items() if value != before.get(name)}
+        earlier = cast(AgentState, await earlier_memory(before, step.transcript, step.config))
+        state = await remember(spec, before | earlier, step)
+        if _has_read_on(before | earlier, state):
+            await keep_memory(state, step.transcript, step.config)
+        changed = {name: value for name, value in state.items() if value is not before.get(name)}
+        update = {name: value for name, value in changed.items() if name != OFFSET and value != before.get(name)}
+        if OFFSET not in before:
+            update[OFFSET] = 0
         return update | step.fold_away(count_through(state["messages"], state["fold"].get("to")))
 
     return node(memory, free=spec.memory.embeddings is None)
@@ -23,7 +33,7 @@ def memory_node(spec: AgentSpec) -> Node:
 async def remember(spec: AgentSpec, before: AgentState, step: Step) -> AgentState:
     """The state from which the next request can be built."""
     state, fresh = before.copy(), opens_turn(before)
-    state["stop_reason"] = None
+    state["stop_reason"], state["messages_offset"] = None, step.transcript.offset
     if fresh:
         step.restart_usage()
         state["turn"] = {}
@@ -36,3 +46,8 @@ async def remember(spec: AgentSpec, before: AgentState, step: Step) -> AgentStat
     await spec.memory_step.make_room(state, view, step.transcript, step.caller, opens_turn=fresh)
     state["usage"] = step.usage
     return state
+
+
+def _has_read_on(before: AgentState, after: AgentState) -> bool:
+    """Whether the summary or the entities have taken in more messages."""
+    return any(after["fold"].get(mark) != before.get("fold", {}).get(mark) for mark in BOOKMARKS)

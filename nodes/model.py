@@ -23,6 +23,7 @@ from unfray.nodes.state import AgentState, opens_turn
 from unfray.nodes.viewing import view_of
 from unfray.runs import StopReason
 from unfray.runtime.channels import Update
+from unfray.runtime.nesting import keep_memory
 from unfray.runtime.step import Node, Step, node
 
 CANDIDATES = "__unfray_candidates"
@@ -70,6 +71,8 @@ async def answer(spec: AgentSpec, state: AgentState, step: Step) -> Update:
 
     goes_on = reply and calls_of(reply)
     update = spec.memory_step.without_refused(state, view, caller.findings) if reply else {}
+    if update:
+        await keep_memory({**state, **update}, step.transcript, step.config)
     update["turn"] = turn if goes_on else {"steps": turn["steps"]}
     if state.get("recalled") and not goes_on:
         update["recalled"] = []

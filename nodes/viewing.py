@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 
+from unfray.kinds import OFFSET
 from unfray.memory.view import View
 from unfray.memory.viewing import Preamble, build_view, question_of
 from unfray.messages.marks import text_of
@@ -32,7 +33,7 @@ _latest: WeakKeyDictionary[Run, _Built] = WeakKeyDictionary()
 
 async def view_of(spec: AgentSpec, state: AgentState, step: Step) -> View:
     """Without the recalled messages. It is built again only if a fold, or a node of the user's, changed the state."""
-    fields = {name: value for name, value in state.items() if name != "recalled" and value is not None}
+    fields = {name: value for name, value in state.items() if name not in ("recalled", OFFSET) and value is not None}
     if (built := _latest.pop(step.run, None)) and built.spec is spec and _is_unchanged(built.state, fields):
         return built.view
     view = await build_view(spec.memory, await _preamble(spec, state, step.config), state, step.transcript)

@@ -70,6 +70,7 @@ class Run:
     outer: "Run | None" = None  # the run, or the tool call, that it is a part of and stops with
     fields: Collection[str] = ()  # those of its graph's state
     cancelled: threading.Event = field(default_factory=threading.Event)
+    namespace: str = ""  # of a subgraph, once one of its steps has learnt it
     paused: bool = False
     unwritten: dict[str, Any] = field(default_factory=dict)  # what a node that pauses would have the result show
     salvage: NodeUpdate | None = None  # what a step that failed leaves to be saved
@@ -105,6 +106,11 @@ def announce(config: RunnableConfig, event: Mapping[str, Any]) -> None:
     """Write to the run's `custom` stream, if this is a graph's run."""
     if runtime := config.get("configurable", {}).get(CONFIG_KEY_RUNTIME):
         runtime.stream_writer(event)
+
+
+def checkpoint_of(config: RunnableConfig) -> tuple[str, str]:
+    """The namespace of a node's graph, which is empty at the top level, and the checkpoint that its step follows."""
+    return next(reversed(config.get("configurable", {}).get("checkpoint_map", {}).items()), ("", ""))
 
 
 def run_of(config: RunnableConfig) -> Run:

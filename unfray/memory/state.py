@@ -1,9 +1,9 @@
 """What memory keeps in a graph's state."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Required
 
-from langchain_core.messages import AnyMessage
+from langchain_core.messages import AnyMessage, BaseMessage
 from langgraph.graph import add_messages
 from typing_extensions import TypedDict
 
@@ -23,6 +23,9 @@ class Fold(TypedDict, total=False):
     refused: str  # the last message to fold at once; only stored threads have it
 
 
+BOOKMARKS = ("to", "summarising", "read", "reading")
+
+
 class MemoryOutput(TypedDict, total=False):
     messages: Required[Annotated[list[AnyMessage], add_messages]]
     summary: str
@@ -33,3 +36,18 @@ class MemoryOutput(TypedDict, total=False):
 class MemoryState(MemoryOutput, total=False):
     fold: Fold
     recalled: list[int]  # the positions of the messages that this turn quotes
+
+
+def fold_within(fold: Fold, unchanged: Sequence[BaseMessage]) -> Fold:
+    """Without the bookmarks that lie beyond these first messages. Memory makes anew what has lost its own."""
+    ids = {message.id for message in unchanged}
+    kept = fold.copy()
+    if fold.get("to") not in ids:
+        kept["to"] = None
+    if fold.get("read") not in ids:
+        kept["read"] = None
+    if fold.get("summarising", [None])[0] not in ids:
+        kept.pop("summarising", None)
+    if fold.get("reading", [None])[0] not in ids:
+        kept.pop("reading", None)
+    return kept

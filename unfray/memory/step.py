@@ -55,7 +55,6 @@ class MemoryStep:
         endpoint = (await self.models.endpoints())[0]
         if not endpoint.estimator.corrected:
             _learn_from_answers(endpoint, state["messages"])
-        state.setdefault("messages_offset", 0)
         self._take_up(state)
         if opens_turn:
             state["recalled"] = []

@@ -11,7 +11,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple, PendingWrite
 
 from unfray.messages.marks import calls_of, stamped
-from unfray.runs import Usage, total
+from unfray.runs import Usage, checkpoint_of, total
 from unfray.store.saver import config_of
 from unfray.sync_bridge import call_sync_or_async
 from unfray.upstream import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_RESUMING, INTERRUPT, TASKS
@@ -89,5 +89,4 @@ def _step(config: RunnableConfig) -> tuple[BaseCheckpointSaver[int], RunnableCon
     given = config["configurable"]
     if not isinstance(saver := given.get(CONFIG_KEY_CHECKPOINTER), BaseCheckpointSaver):
         return None
-    ns, checkpoint_id = list(given["checkpoint_map"].items())[-1]
-    return saver, config_of(str(given["thread_id"]), ns, checkpoint_id)
+    return saver, config_of(str(given["thread_id"]), *checkpoint_of(config))

@@ -7,7 +7,7 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
-from langgraph.errors import GraphDrained
+from langgraph.errors import GraphDrained, GraphInterrupt
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import StateSnapshot, StateUpdate
 
@@ -20,6 +20,7 @@ from unfray.runtime.channels import takes_messages
 from unfray.runtime.checkpointers import thread_of
 from unfray.runtime.chunks import is_pause, payload_of
 from unfray.runtime.intake import admit, as_state
+from unfray.runtime.nesting import outputs_for_parent
 from unfray.runtime.stopping import cancellable, interruptible
 from unfray.runtime.thread import Thread
 from unfray.runtime.tool_watch import as_sub_agent
@@ -35,7 +36,7 @@ from unfray.sync_bridge import (
     shielded,
     stream_sync_or_async,
 )
-from unfray.upstream import CONFIG_KEY_TASK_ID, ensure_config, patch_configurable
+from unfray.upstream import CONFIG_KEY_DURABILITY, CONFIG_KEY_TASK_ID, ensure_config, patch_configurable
 
 log = logging.getLogger("unfray")
 
@@ -78,27 +79,19 @@ class ThreadGraph(CompiledStateGraph[Any, Any, Any, Any]):
         self, given: Any, config: RunnableConfig | None, options: dict[str, Any]
     ) -> AsyncGenerator[Any, None]:
         merged = ensure_config(self.config, config)
-        nested = CONFIG_KEY_TASK_ID in merged["configurable"]
-        run, pauses = Run(run_of(merged) if nested else None, self.channels), []
-        given = as_state(given) if takes_messages(self) else given
-        if options.get("context") is None and self.context_schema and not nested:
-            with suppress(TypeError, ValueError):  # a context whose fields all have defaults need not be passed
-                options["context"] = self.context_schema()
+        run, pauses = Run(run_of(merged) if _is_nested(merged) else None, self.channels), []
         async with as_sub_agent(run), self._locked(merged) as (turn, waiter):
-            if turn:
-                given = await turn.open(given, merged["metadata"].get("run_id"))
-                config, options["durability"] = turn.starting_at(config), options.get("durability") or "sync"
-            elif isinstance(given, dict) and takes_messages(self) and not nested:
-                intake = await offload(admit, given.get("messages", []), StateTranscript([]))
-                given = given | {"messages": intake.messages}
-            config = patch_configurable(config, {RUN: run, KIND: kind_of_graph(self).name})
+            given = await self._input_for(given, turn, merged)
+            options = self._options_for(options, given, merged)
+            config = patch_configurable(
+                turn.starting_at(config) if turn else config, {RUN: run, KIND: kind_of_graph(self).name}
+            )
             if config.get("callbacks"):  # our nodes redact their own errors, but the graph may have others
                 config = with_redaction(config)
             unfolding = None
             if kind_of_graph(self).shows_folded:
                 unfolding = Unfolding(turn.thread, turn.checkpoint_id) if turn else Unfolding()
-                is_node = CONFIG_KEY_TASK_ID in config["configurable"]
-                options = unfolding.prepare(options, "values" if is_node else self.stream_mode)
+                options = unfolding.prepare(options, "values" if _is_nested(config) else self.stream_mode)
             stream: Any = (super().stream if is_blocking() else super().astream)(given, config, **options)
             chunks = stream_sync_or_async(interruptible, cancellable, stream, run.cancelled.set)
             try:
@@ -113,13 +106,39 @@ class ThreadGraph(CompiledStateGraph[Any, Any, Any, Any]):
                         waiter.follow_reader()
             except BaseException as error:
                 run.cancelled.set()
+                if run.outer and isinstance(error, GraphInterrupt):  # a subgraph pauses its parent
+                    run.outer.paused = True
                 await shielded(_wind_up(chunks, turn, run, _reason_for(error)))
                 raise
             if turn:
                 await shielded(turn.close(run, None))
+            elif run.namespace and (own_part := self._thread(merged, run.namespace)):
+                await shielded(own_part.end_turn())
         for chunk in pauses:  # only now, so that whoever reads one can answer it at once
             self._show_as_paused(payload_of(chunk), run, options.get("output_keys") or self.output_channels)
             yield chunk
+
+    async def _input_for(self, given: Any, turn: Turn | None, merged: RunnableConfig) -> Any:
+        given = as_state(given) if takes_messages(self) else given
+        if turn:
+            return await turn.open(given, merged["metadata"].get("run_id"))
+        if isinstance(given, dict) and takes_messages(self) and not _is_nested(merged):
+            intake = await offload(admit, given.get("messages", []), StateTranscript([]))
+            return given | {"messages": intake.messages}
+        return given
+
+    def _options_for(self, options: dict[str, Any], given: Any, merged: RunnableConfig) -> dict[str, Any]:
+        """The caller's options, with our defaults."""
+        defaults: dict[str, Any] = {}
+        if self._thread(merged):
+            defaults["durability"] = merged["configurable"].get(CONFIG_KEY_DURABILITY, "sync")
+        if self.context_schema and options.get("context") is None and not _is_nested(merged):
+            with suppress(TypeError, ValueError):  # a context whose fields all have defaults need not be passed
+                defaults["context"] = self.context_schema()
+        chosen = options | {name: value for name, value in defaults.items() if options.get(name) is None}
+        if _is_nested(merged) and chosen.get("output_keys") is self.output_channels:
+            chosen["output_keys"] = outputs_for_parent(self.output_channels, given)
+        return chosen
 
     async def _update(self, config: RunnableConfig, supersteps: Sequence[Sequence[StateUpdate]]) -> RunnableConfig:
         async with self._locked(ensure_config(self.config, config)) as (turn, _):
@@ -131,7 +150,7 @@ class ThreadGraph(CompiledStateGraph[Any, Any, Any, Any]):
     async def _locked(self, merged: RunnableConfig) -> AsyncIterator[tuple[Turn, Waiter] | tuple[None, None]]:
         """Lock the thread. Yield nothing without a checkpointer, or in a subgraph."""
         given = merged["configurable"]
-        if CONFIG_KEY_TASK_ID in given or not (thread := self._thread(merged)):
+        if _is_nested(merged) or not (thread := self._thread(merged)):
             yield None, None
             return
         start = given.get("checkpoint_map", {}).get("") if given.get("checkpoint_ns") else given.get("checkpoint_id")
@@ -140,14 +159,14 @@ class ThreadGraph(CompiledStateGraph[Any, Any, Any, Any]):
             await turn.settle_address()
             yield turn, waiter
 
-    def _thread(self, merged: RunnableConfig) -> Thread | None:
+    def _thread(self, merged: RunnableConfig, namespace: str = "") -> Thread | None:
         if not isinstance(saver := self._resolve_checkpointer(merged), BaseCheckpointSaver):
             return None
         if (thread_id := merged["configurable"].get("thread_id")) in (None, ""):
             raise ConfigError(
                 'A graph with a checkpointer needs a thread: pass {"configurable": {"thread_id": "..."}}.'
             )
-        return thread_of(saver, str(thread_id))
+        return thread_of(saver, str(thread_id), namespace)
 
     async def _unfolded(self, state: StateSnapshot, config: RunnableConfig) -> StateSnapshot:
         is_folded = kind_of_graph(self).shows_folded and state.values.keys() >= {OFFSET, "messages"}
@@ -165,6 +184,10 @@ class ThreadGraph(CompiledStateGraph[Any, Any, Any, Any]):
 def kind_of_graph(graph: CompiledStateGraph[Any, Any, Any, Any]) -> GraphKind:
     """It lies in the graph's config, which a copy of the graph keeps."""
     return kind_named((graph.config or {}).get("configurable", {}).get(KIND, ""))
+
+
+def _is_nested(config: RunnableConfig) -> bool:
+    return CONFIG_KEY_TASK_ID in config["configurable"]
 
 
 def _reason_for(error: BaseException) -> StopReason:

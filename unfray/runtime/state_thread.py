@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import takewhile
 from typing import Any, cast
 
 from langchain_core.messages import BaseMessage
@@ -11,8 +12,8 @@ from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointMetadata, C
 from langgraph.checkpoint.base.id import uuid6
 
 from unfray.kinds import AGENT, KIND, kind_of
-from unfray.memory.state import Fold
-from unfray.memory.transcript import Placed, StateTranscript, Transcript, count_through
+from unfray.memory.state import fold_within
+from unfray.memory.transcript import Placed, StateTranscript, Transcript
 from unfray.runs import config_for
 from unfray.runtime.thread import Rewrite
 from unfray.store import locks
@@ -24,6 +25,7 @@ from unfray.sync_bridge import call_sync_or_async
 class StateThread:
     saver: BaseCheckpointSaver[Any]
     id: str
+    namespace: str = ""
 
     def lock(self) -> AbstractAsyncContextManager[locks.Waiter]:
         """Within this process only."""
@@ -31,7 +33,7 @@ class StateThread:
 
     async def checkpoint(self, checkpoint_id: str | None = None) -> CheckpointTuple | None:
         at = {"checkpoint_id": checkpoint_id} if checkpoint_id else {}
-        config = config_for(self.id, checkpoint_ns="", **at)
+        config = config_for(self.id, checkpoint_ns=self.namespace, **at)
         return await call_sync_or_async(self.saver.get_tuple, self.saver.aget_tuple, config)
 
     async def messages(self, last: int | None = None) -> list[BaseMessage]:
@@ -61,7 +63,7 @@ class StateThread:
         values = {name: value for name, value in before.items() if not is_trigger(name)}
         values["messages"] = messages
         if kind is AGENT and "fold" in values:
-            values["fold"] = _still_true(values["fold"], before["messages"], messages)
+            values["fold"] = fold_within(values["fold"], _common_start(before["messages"], messages))
         checkpoint = copy_checkpoint(base.checkpoint)
         version = self.saver.get_next_version(max(checkpoint["channel_versions"].values()), None)
         changed = {name: version for name in before.keys() | values.keys() if before.get(name) is not values.get(name)}
@@ -89,16 +91,5 @@ def _messages_of(saved: CheckpointTuple | None) -> list[BaseMessage]:
     return list(saved.checkpoint["channel_values"].get("messages", [])) if saved else []
 
 
-def _still_true(fold: Fold, old: list[BaseMessage], new: list[BaseMessage]) -> Fold:
-    """Without the mark of how far it has read, memory makes its summary, or its entities, anew."""
-    kept = fold.copy()
-
-    def has_changed(last_id: str | None) -> bool:
-        count = count_through(old, last_id)
-        return old[:count] != new[:count]
-
-    if has_changed(fold.get("to")):
-        kept["to"] = None
-    if has_changed(fold.get("read")):
-        kept["read"] = None
-    return kept
+def _common_start(old: list[BaseMessage], new: list[BaseMessage]) -> list[BaseMessage]:
+    return [same for same, _ in takewhile(lambda pair: pair[0] == pair[1], zip(old, new, strict=False))]

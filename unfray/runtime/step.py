@@ -15,7 +15,7 @@ from unfray.memory.transcript import Transcript
 from unfray.messages.convert import type_of
 from unfray.models.call import Caller
 from unfray.models.redaction import redact, with_redaction
-from unfray.runs import NodeUpdate, Usage, run_of, total
+from unfray.runs import NodeUpdate, Usage, checkpoint_of, run_of, total
 from unfray.runtime.channels import Update
 from unfray.runtime.checkpointers import may_fold_away, transcript_in
 from unfray.sync_bridge import insistent, run_sync
@@ -116,6 +116,7 @@ def task_node(work: Callable[[Any, RunnableConfig], Awaitable[Any]], name: str) 
     async def guarded(given: Any, config: RunnableConfig) -> Any:
         run = run_of(config)
         run.check()
+        run.namespace, _ = checkpoint_of(config)
         try:
             update = await work(given, with_redaction(config))
         except GraphInterrupt:

@@ -24,6 +24,7 @@ from unfray.sync_bridge import offload
 class StoredThread:
     saver: ThreadStore
     id: str
+    namespace: str = ""
 
     def lock(self) -> AbstractAsyncContextManager[Waiter]:
         return self._branch().lock()
@@ -60,4 +61,4 @@ class StoredThread:
         await offload(self._branch().end_turn, abandoned=abandoned)
 
     def _branch(self, checkpoint_id: str | None = None) -> Branch:
-        return Branch(self.saver, self.id, checkpoint_id)
+        return Branch(self.saver, self.id, checkpoint_id, self.namespace)

@@ -70,6 +70,15 @@ class Ranges:
         kept[-1] = (kept[-1][0], last_row + 1)
         return Ranges(tuple(kept))
 
+    def common_start(self, other: "Ranges") -> int:
+        """For how many positions the two have the same rows."""
+        count = 0
+        for (start, stop), (other_start, other_stop) in zip(self.runs, other.runs, strict=False):
+            count += min(stop, other_stop) - start if start == other_start else 0
+            if (start, stop) != (other_start, other_stop):
+                break
+        return count
+
     def number(self, position: int) -> int | None:
         """The row that stands at a position, if one does."""
         return self._locate(position)[1] if 0 <= position < len(self) else None

@@ -43,9 +43,8 @@ def download(repo: str, names: tuple[str, ...], folder: Path) -> dict[str, Path]
 
 def _describe(url: str) -> _Remote:
     """The Hub client's own call for this would also send its telemetry."""
-    response = get_session().head(
-        url, headers={"Accept-Encoding": "identity"}, follow_redirects=True, timeout=constants.HF_HUB_ETAG_TIMEOUT
-    )
+    as_it_is = {"Accept-Encoding": "identity"}
+    response = get_session().head(url, headers=as_it_is, follow_redirects=True, timeout=constants.HF_HUB_ETAG_TIMEOUT)
     response.raise_for_status()
     linked = (each.headers.get("X-Linked-Etag") for each in response.history)  # of a large file, which lies elsewhere
     etag, size = next(filter(None, linked), response.headers.get("ETag", "")), response.headers.get("Content-Length")
