@@ -62,7 +62,10 @@ class Entity(BaseModel):
             return facts or {}
         read: dict[str, str | None] = {}
         for key, value in facts.items():
-            read |= _facts_in_key(key) or {key: value if isinstance(value, str | None) else as_json(value)}
+            if unclosed := _facts_in_key(key):
+                read |= unclosed
+            else:
+                read[key] = value if isinstance(value, str | None) else as_json(value)
         return read
 
 
