@@ -97,8 +97,14 @@ async def summarise(
                 log.warning("No summary this time, so older turns are left out of this request. %s", error)
                 return replace(now, declined=now.declined + 1)
             reply = None
-        if reply and _is_summary(reply, now.summary, piece):
-            now = Progress(within(text_of(reply).strip(), tokens, estimator), ahead)
+        is_partial = SUMMARY_ID in caller.findings.left_out  # written without the earlier summary
+        if reply and _is_summary(reply, "" if is_partial else now.summary, piece):
+            written = within(text_of(reply).strip(), tokens, estimator)
+            if is_partial:  # further pieces would go without it too, so they wait for the next turn
+                kept = "" if SUMMARY_ID in caller.findings.refused else now.summary  # a suspicion is no proof
+                both = f"{kept}\n{written if piece else ''}".strip()  # the next fold merges them
+                return Progress(within(both, 2 * tokens, estimator), ahead, out_of_calls=ahead.at < len(messages))
+            now = Progress(written, ahead)
         elif now.declined + 1 < _MOST_DECLINES or ahead.at == len(messages):
             log.warning("The model did not finish a summary, or declined to. The earlier one stands.")
             return replace(now, declined=now.declined + 1)
