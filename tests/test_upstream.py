@@ -2,6 +2,8 @@
 
 import ast
 import inspect
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -52,6 +54,40 @@ def test_no_other_module_imports_a_private_name():
                 names = (f"{getattr(node, 'module', '')}.{alias.name}" for alias in node.names)
                 found += [(path.name, name) for name in names if "._" in name and not name.endswith("__")]
     assert found == []
+
+
+CHANGED_GLOBALS = """
+import sys, types
+import fastapi, langchain_openai, langgraph.graph, langserve
+
+def snapshot():
+    theirs = ("langgraph", "langchain", "langserve", "openai", "httpx", "fastapi", "starlette", "sse_starlette")
+    modules = [module for name, module in list(sys.modules.items()) if name.startswith(theirs)]
+    classes = [each for module in modules for each in vars(module).values() if isinstance(each, type)]
+    owners = [*modules, *(each for each in classes if each.__module__.startswith(theirs))]
+    return {
+        (owner, name): (value, len(value) if type(value) in (dict, list, set) else 0)
+        for owner in owners for name, value in vars(owner).items() if not name.startswith("__")
+    }
+
+before = snapshot()
+import unfray, unfray.server
+from unfray.testing import ScriptedModel, call
+from unfray.tools import calculator
+store = unfray.ThreadStore(":memory:")
+agent = unfray.create_agent(ScriptedModel([call("calculator", expression="1"), "1"]), [calculator], checkpointer=store)
+agent.invoke("Hi", {"configurable": {"thread_id": "t"}})
+unfray.server.create_app({"agent": agent}, store)
+after = snapshot()
+changed = [key for key, (value, size) in before.items() if after[key][0] is not value or after[key][1] != size]
+own_bookkeeping = ("_last_v6_timestamp", "_MODEL_REGISTRY", "_SEEN_NAMES")
+print([(owner, name) for owner, name in changed if name not in own_bookkeeping])
+"""
+
+
+def test_no_global_of_another_package_is_set():
+    ran = subprocess.run([sys.executable, "-c", CHANGED_GLOBALS], capture_output=True, text=True, check=False)
+    assert ran.stdout.strip() == "[]", ran.stderr
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """An agent as a node of another graph."""
 
-from pathlib import Path
+import sqlite3
+from contextlib import closing
 
 import pytest
 from langchain_core.messages import HumanMessage
@@ -18,6 +19,10 @@ THREAD = {"configurable": {"thread_id": "t"}}
 
 def stock(agent, saver):
     return StateGraph(MessagesState).add_node("agent", agent).add_edge(START, "agent").compile(saver)
+
+
+def stock_with_our_state(agent, saver):
+    return StateGraph(nodes.AgentState).add_node("agent", agent).add_edge(START, "agent").compile(saver)
 
 
 def wrapped(agent, saver):
@@ -43,10 +48,10 @@ PARENTS = [stock, wrapped, two_deep, flat]
 class Chat:
     """A new agent with new models, as after a restart."""
 
-    def __init__(self, parent, saver, reply=lambda _: "Noted", **options):
+    def __init__(self, parent, saver, reply=lambda _: "Noted", recall=True, **options):
         self.model = ScriptedModel(reply)
         self.summariser = ScriptedModel(lambda _: "The user spoke of several things, and the assistant noted them.")
-        memory = Memory(max_messages=6, model=self.summariser)
+        memory = Memory(max_messages=6, recall=recall, model=self.summariser)
         self.graph = parent(create_agent(self.model, memory=memory, **options), saver)
 
     def say(self, invoke, *texts):
@@ -57,6 +62,13 @@ class Chat:
         return [message.text for message in self.model.requests[-1]]
 
 
+def bytes_in_rows(file):
+    """A file grows by whole pages, which hides what a few turns add."""
+    tables = ("messages", "checkpoints", "writes", "blobs", "memos")
+    with closing(sqlite3.connect(file)) as db:
+        return sum(db.execute(f"SELECT TOTAL(LENGTH(body)) FROM unfray_{table}").fetchone()[0] for table in tables)
+
+
 def things(count, start=0):
     return [f"Thing number {number}" for number in range(start, start + count)]
 
@@ -64,8 +76,9 @@ def things(count, start=0):
 @pytest.mark.parametrize("parent", PARENTS)
 def test_restarts_change_no_request_and_repeat_no_summary(run, store, parent):
     said = ["My cat is called 豆豆", *things(9), "What is my cat called?"]
+    dates_questions = parent in (wrapped, flat)  # a stock parent does not, and so its quotations differ
     with ThreadStore(":memory:") as other:
-        (steady := Chat(top, other)).say(run, *said)
+        (steady := Chat(top if dates_questions else parent, other)).say(run, *said)
         usage = other.info("t").usage
     restarts = []
     for text in said:
@@ -98,12 +111,21 @@ def test_a_rewind_leaves_no_later_summary(invoke, store, parent):
 
 @pytest.mark.parametrize("parent", [stock, flat])
 def test_each_further_turn_takes_as_much_disk(invoke, parent):
-    sizes = [0]
-    for start in (0, 40, 80):
+    """Without recall, since a reply lists what was quoted for it, and that grows until the budget is full."""
+    sizes = []
+    for start in (0, 15, 30):
         with ThreadStore("nested.db") as store:
-            Chat(parent, store).say(invoke, *things(40, start))
-        sizes.append(Path("nested.db").stat().st_size)
-    assert sizes[3] - sizes[2] <= 1.25 * (sizes[2] - sizes[1])
+            Chat(parent, store, recall=False).say(invoke, *things(15, start))
+        sizes.append(bytes_in_rows("nested.db"))
+    assert sizes[2] - sizes[1] <= 1.1 * (sizes[1] - sizes[0])
+
+
+@pytest.mark.parametrize("parent", [*PARENTS, stock_with_our_state])
+def test_each_call_counts_once_in_the_threads_usage(invoke, store, parent, caplog):
+    Chat(parent, store).say(invoke, *things(3))
+    replies = [message.usage_metadata for message in store.messages("t") if message.type == "ai"]
+    assert store.info("t").usage["total_tokens"] == sum(usage["total_tokens"] for usage in replies)
+    assert not caplog.records
 
 
 def test_a_parent_with_agent_node_holds_few_messages_and_the_model_can_search_all(run, store):

@@ -11,7 +11,9 @@ from langchain_core.tools import StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
-from unfray import ChatAgent, ThreadStore, create_agent
+from unfray import ChatAgent, ThreadStore, create_agent, create_roleplay
+from unfray.cli import build
+from unfray.cli.flags import AgentFlags, MemoryFlags, ModelFlags
 from unfray.runtime.tool_watch import DefaultTimeout
 from unfray.testing import ScriptedModel, call
 
@@ -170,3 +172,16 @@ def test_usage_is_the_same_with_approvals_inside_a_sub_agent_as_without(run, sav
     if saver is ThreadStore:
         assert [info.usage["total_tokens"] for info in checkpointer.threads()] == [unpaused["total_tokens"]] * 2
         checkpointer.close()
+
+
+@pytest.mark.parametrize(("flags", "is_default"), [({}, True), ({"tool_timeout": 60}, False)])
+def test_the_command_and_a_play_tell_the_default_from_a_chosen_timeout(monkeypatch, store, flags, is_default):
+    chosen = []
+    monkeypatch.setattr("unfray.nodes.tools.ToolWatch.seconds_left", lambda watch: chosen.append(watch._seconds) or 1)
+    monkeypatch.setattr(build, "open_model", lambda _: ScriptedModel([call("look", number=1), "Done"]))
+    agent = build.open_agent(AgentFlags(**flags), {"look": look}, MemoryFlags(), ModelFlags(), store)
+    agent.invoke("Go", {"configurable": {"thread_id": "t"}})
+    model = ScriptedModel(["Instruction: Look.", call("look", number=1), "Found it."])
+    create_roleplay(model, assistant_tools=[look], with_task_specify=False, max_rounds=1, **flags).invoke("Look it up")
+    assert len(chosen) >= 2
+    assert {isinstance(seconds, DefaultTimeout) for seconds in chosen} == {is_default}

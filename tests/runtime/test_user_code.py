@@ -1,11 +1,11 @@
-"""Prompts and hooks may really wait, however the graph is run."""
+"""Prompts, hooks and overridden methods may really wait, however the graph is run."""
 
 import asyncio
 
 import pytest
 from langchain_core.messages import SystemMessage
 
-from unfray import ChatAgent, Memory, create_agent
+from unfray import ChatAgent, Memory, RolePlaying, create_agent
 from unfray.testing import ScriptedModel, call
 
 
@@ -66,3 +66,27 @@ def test_a_prompt_is_made_once_for_each_request_and_again_after_a_fold(run, stor
     assert summaries == ["", ""]
     run(graph, "Sure?")
     assert summaries[2:] == ["", "The user asked about the weather."]
+
+
+class Patient(ChatAgent):
+    async def astep(self, message, **options):
+        await waits()
+        return await super().astep(f"{message}, please", **options)
+
+
+def test_sync_callers_run_an_overridden_astep():
+    agent = Patient(model=ScriptedModel(lambda sent: sent[-1].text))
+    assert agent.step("Tea").msg.text == "Tea, please"
+    assert [response.msg.text for response in agent.batch(["Milk", "Jam"])] == ["Milk, please", "Jam, please"]
+
+
+def test_a_plays_step_runs_an_overridden_astep():
+    class PatientPlay(RolePlaying):
+        async def astep(self, input_msg=None):
+            rules.append(await waits())
+            return await super().astep(input_msg)
+
+    rules, model = [], ScriptedModel(["Instruction: Fetch prices.", "Here is a feed."])
+    play = PatientPlay("programmer", "trader", "Build a bot", model=model, with_task_specify=False)
+    answer, _ = play.step(play.init_chat())
+    assert (answer.msg.text, rules) == ("Here is a feed.", ["Be brief."])

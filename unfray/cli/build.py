@@ -67,6 +67,7 @@ def tools_of(flags: AgentFlags) -> dict[str, Any]:
 def open_agent(
     flags: AgentFlags, tools: dict[str, Any], memory: MemoryFlags, model: ModelFlags, store: "unfray.ThreadStore"
 ) -> "ThreadGraph":
+    from unfray.runtime.tool_watch import DEFAULT_TIMEOUT
     from unfray.tools.loading import to_approve
 
     options: dict[str, Any] = {
@@ -76,7 +77,7 @@ def open_agent(
         "checkpointer": store,
         "approve": to_approve(flags.approve or (), tools),
         "max_steps": flags.max_steps,
-        "tool_timeout": flags.tool_timeout,
+        "tool_timeout": DEFAULT_TIMEOUT if flags.tool_timeout is None else flags.tool_timeout,
     }
     unfray.create_agent(None, list(tools.values()), **options)  # a wrong flag is told before any download
     return unfray.create_agent(open_model(model), list(tools.values()), **options)

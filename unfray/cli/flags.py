@@ -67,7 +67,10 @@ class AgentFlags:
         list[str] | None, Option(metavar="TOOL", help="Ask before this tool runs, as for write_file.")
     ] = None
     max_steps: Annotated[int, Option(min=1, help="The most tool rounds in a turn.")] = 25
-    tool_timeout: Annotated[float, Option(metavar="SECONDS", help="The longest that a tool may take.")] = 60
+    tool_timeout: Annotated[
+        float | None,
+        Option(metavar="SECONDS", help="For each tool call. By default 60, except for a sub-agent."),
+    ] = None
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from langchain_core.messages import BaseMessage, HumanMessage
 
 from unfray.errors import Fault
-from unfray.messages.marks import marked, stamped, text_of
+from unfray.messages.marks import marked, marks_of, stamped, text_of
 from unfray.models.endings import ending_of
 from unfray.roleplay import prompts
 from unfray.roleplay.referee import ends_play, ends_too_soon, first_instruction, judge_instruction, judge_solution
@@ -24,7 +24,7 @@ class Correction(NamedTuple):
 def as_heard(side: Side, turn: BaseMessage) -> BaseMessage:
     """The turn without the work that the user side did after its instruction. That part is marked as `unheard`."""
     text, ending = text_of(turn), ending_of(turn)
-    if side != "user" or turn.response_metadata.get("person") or ending not in (StopReason.DONE, StopReason.LENGTH):
+    if side != "user" or marks_of(turn).get("person") or ending not in (StopReason.DONE, StopReason.LENGTH):
         return turn
     instruction = first_instruction(text, cut_off=ending is StopReason.LENGTH)
     if instruction is None:
@@ -34,9 +34,9 @@ def as_heard(side: Side, turn: BaseMessage) -> BaseMessage:
 
 
 def fault_of(side: Side, turn: BaseMessage, before: Sequence[BaseMessage]) -> StopReason | None:
-    if turn.response_metadata.get("person"):
+    if marks_of(turn).get("person"):
         return None
-    if (ending := ending_of(turn)) is not StopReason.DONE and "unheard" not in turn.response_metadata:
+    if (ending := ending_of(turn)) is not StopReason.DONE and "unheard" not in marks_of(turn):
         return ending
     text, instructions, solutions = text_of(turn), turns_of("user", before), turns_of("assistant", before)
     if side == "assistant":

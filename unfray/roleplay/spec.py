@@ -17,6 +17,7 @@ from unfray.roleplay.script import SIDES, Script, Side
 from unfray.roleplay.state import PlayState, tokens_used
 from unfray.runs import StopReason
 from unfray.runtime.caps import Caps
+from unfray.runtime.tool_watch import DEFAULT_TIMEOUT
 from unfray.text import language_rule
 from unfray.tools.convert import ToolLike, as_tool
 
@@ -58,7 +59,7 @@ class PlaySpec:
     assistant_memory: Memory | None = None
     user_memory: Memory | None = None
     approve: Collection[str] = ()
-    tool_timeout: float | None = 60
+    tool_timeout: float | None = DEFAULT_TIMEOUT
     max_steps: int = 25
     critic: ModelLike | Literal["human"] | bool = False
     candidates: int = 3

@@ -23,6 +23,9 @@ class LastWins(LastValue[Any]):
 class StopField(LastWins):
     """Read as a `StopReason` but stored as a string, which every checkpointer loads."""
 
+    def update(self, values: Sequence[Any]) -> bool:
+        return super().update([value and str(value) for value in values])
+
     def get(self) -> StopReason | None:
         value = super().get()
         return StopReason(value) if value else None

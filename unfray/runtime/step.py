@@ -13,6 +13,7 @@ from unfray.errors import InputError, ModelError
 from unfray.kinds import OFFSET
 from unfray.memory.transcript import Transcript
 from unfray.messages.convert import type_of
+from unfray.messages.marks import marks_of
 from unfray.models.call import Caller
 from unfray.models.redaction import redact, with_redaction
 from unfray.runs import NodeUpdate, Usage, checkpoint_of, run_of, total
@@ -53,7 +54,7 @@ class Step:
     def new_input(self, *, read_mark: str, start: int = 0) -> list[BaseMessage]:
         """The user's messages that the graph has not taken up yet. It gives the mark to those that it has."""
         messages = self._state.get("messages", [])[start:]
-        return [m for m in messages if type_of(m) == "human" and not m.response_metadata.get(read_mark)]
+        return [m for m in messages if type_of(m) == "human" and not marks_of(m).get(read_mark)]
 
     @contextmanager
     def undone_if_refused(self, new: Sequence[BaseMessage], fields: Update, *, last_node: str) -> Iterator[None]:

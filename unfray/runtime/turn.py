@@ -24,8 +24,8 @@ from unfray.runtime import attempts
 from unfray.runtime.channels import StopField, takes_messages
 from unfray.runtime.intake import Intake, admit, with_marks
 from unfray.runtime.resent import may_repeat, read_history
-from unfray.runtime.thread import Thread
-from unfray.store.records import has_tasks, tools_writes
+from unfray.runtime.thread import Thread, is_unfinished
+from unfray.store.records import tools_writes
 from unfray.sync_bridge import call_sync_or_async, offload
 from unfray.upstream import CONFIG_KEY_CHECKPOINTER, NULL_TASK_ID
 
@@ -76,7 +76,7 @@ class Turn:
         if isinstance(given, dict):
             return await self._with_new_input(given, saved)
         decides = getattr(given, "resume", None) is not None
-        if (given is None and not saved) or (decides and not _is_cut_off(saved)):
+        if (given is None and not saved) or (decides and not is_unfinished(saved)):
             raise InputError(f"Thread {self.thread.id!r} has nothing to resume. Send it a message.")
         return given
 
@@ -106,7 +106,7 @@ class Turn:
 
     async def _with_new_input(self, given: dict[str, Any], saved: CheckpointTuple | None) -> dict[str, Any]:
         """An unfinished turn keeps its finished results, and its other calls are closed."""
-        cut_off = saved if _is_cut_off(saved) else None
+        cut_off = saved if is_unfinished(saved) else None
         if cut_off and not self.checkpoint_id:
             await self._mend(cut_off)
             saved = await self.load()
@@ -178,7 +178,7 @@ class Turn:
     async def _note(self, reason: StopReason) -> None:
         """Set `stop_reason` by a pending write. A new checkpoint would drop the tasks that wait to be resumed."""
         saved = await self.thread.checkpoint()
-        if saved and _is_cut_off(saved) and isinstance(self.graph.channels.get("stop_reason"), StopField):
+        if saved and is_unfinished(saved) and isinstance(self.graph.channels.get("stop_reason"), StopField):
             pending = saved.pending_writes or ()
             earlier = [(k, v) for task, k, v in pending if task == NULL_TASK_ID and k not in WRITES_IDX_MAP]
             await self._put_writes(saved.config, [*earlier, ("stop_reason", reason.value)], NULL_TASK_ID)
@@ -199,7 +199,3 @@ class Turn:
 
     def _transcript(self, saved: CheckpointTuple | None) -> Transcript:
         return self.thread.transcript(saved.checkpoint["channel_values"] if saved else {}, self.checkpoint_id)
-
-
-def _is_cut_off(saved: CheckpointTuple | None) -> bool:
-    return bool(saved and has_tasks(saved.checkpoint["channel_values"]))

@@ -8,6 +8,7 @@ from langgraph_sdk.runtime import ServerRuntime
 
 from unfray.graphs import ThreadGraph, create_agent, create_roleplay, create_writer
 from unfray.memory import Memory, local_embeddings
+from unfray.runtime.tool_watch import DEFAULT_TIMEOUT
 from unfray.server.studio_context import (
     APPROVE,
     FLAGS,
@@ -52,7 +53,7 @@ def _build(context: Context, semantic: bool) -> ThreadGraph:
             memory=_memory(context, semantic),
             approve=APPROVE,
             max_steps=FLAGS.max_steps,
-            tool_timeout=FLAGS.tool_timeout,
+            tool_timeout=FLAGS.tool_timeout or DEFAULT_TIMEOUT,
             context_schema=AgentContext,
         )
     if isinstance(context, RoleplayContext):

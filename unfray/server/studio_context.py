@@ -32,7 +32,7 @@ class Flags(Settings):
     mcp: Path | None = None
     approve: str = ""
     max_steps: PositiveInt = 25
-    tool_timeout: PositiveFloat = 60
+    tool_timeout: PositiveFloat | None = None
     budget: int | None = Field(default=None, ge=SMALLEST_BUDGET)
     window: PositiveInt | None = None
     summary: bool = True

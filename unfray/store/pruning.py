@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from unfray.kinds import KIND
 from unfray.store import records
 from unfray.store.checkpoint import Origin, Record
 from unfray.store.rows import Rows
@@ -14,7 +15,7 @@ def end_turn(rows: Rows, last: Record, *, abandoned: bool = False) -> None:
         return
     usage = records.uncounted_usage(rows, last) if abandoned else usage_of(rows, last)
     had_steps = _drop_steps(rows, last.ns)
-    is_callers = any("usage" in caller.values for caller in records.callers(rows, last))  # whose own turn counts it
+    is_callers = any(map(_counts_usage, records.callers(rows, last)))
     if (had_steps or abandoned) and not is_callers:
         rows.spend(usage)
 
@@ -30,6 +31,12 @@ def keep_latest(rows: Rows) -> None:
             older = "SELECT id FROM unfray_checkpoints WHERE thread = ? AND ns = ? AND id != ?"
             records.drop(rows, ns, [checkpoint_id for (checkpoint_id,) in rows.sql(older, rows.id, ns, last.id)])
             rows.sql("UPDATE unfray_checkpoints SET parent = NULL WHERE thread = ? AND ns = ?", rows.id, ns)
+
+
+def _counts_usage(caller: Record) -> bool:
+    """Whether its own turn counts what its subgraphs use. Only a graph with the run wrapper ends its turns."""
+    is_declared = bool(caller.metadata.get(KIND))  # in its first turn, its state may have no usage yet
+    return is_declared or (KIND in caller.metadata and "usage" in caller.values)
 
 
 def _drop_steps(rows: Rows, ns: str) -> bool:

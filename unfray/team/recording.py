@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 from pydantic import BaseModel
 
 from unfray.actions.memory import RoleMemory
-from unfray.messages.marks import Marks, MemoryPage, as_json, marked, stamped
+from unfray.messages.marks import Marks, MemoryPage, as_json, marked, marks_of, stamped
 from unfray.runtime.channels import Update
 from unfray.runtime.step import Step
 from unfray.team.state import TeamState
@@ -56,7 +56,7 @@ def _holding(pages: Mapping[str, MemoryPage | list[str]], count: int) -> dict[st
 def _new(message: BaseMessage, **marks: Unpack[Marks]) -> BaseMessage:
     """A copy with an id of its own. A role may pass on a message that holds pages, and those stay behind."""
     new = marked(stamped(message), **marks)
-    new.response_metadata.pop("memory_pages", None)
+    marks_of(new).pop("memory_pages", None)
     new.id = str(uuid.uuid4())
     return new
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from unfray.actions import Action
 from unfray.errors import Fault, ModelError
 from unfray.memory.pieces import next_piece
-from unfray.messages.marks import as_json
+from unfray.messages.marks import as_json, marks_of
 from unfray.models.tokens import TokenEstimator
 from unfray.text import Phrase, one_line, terms
 from unfray.writer.book import Book, Slot
@@ -106,7 +106,7 @@ def continuity(book: Book, slot: Slot, tokens: int, estimator: TokenEstimator) -
 
 def _before(book: Book, slot: Slot) -> list[tuple[int, Notes]]:
     earlier = (each for each in book.slots if each.at < slot.at and each.key in book.written)
-    stored = ((each.at[0], book.written[each.key].response_metadata["notes"]) for each in earlier)
+    stored = ((each.at[0], marks_of(book.written[each.key])["notes"]) for each in earlier)
     return [(number, Notes.model_construct(**notes)) for number, notes in stored]
 
 

@@ -12,6 +12,7 @@ from unfray.errors import Fault, ModelError
 from unfray.memory.asking import ask
 from unfray.memory.shorten import within
 from unfray.messages.declining import declines
+from unfray.messages.marks import marks_of
 from unfray.models.endpoint import Endpoint
 from unfray.runs import announce
 from unfray.text import Phrase, length, mask_code, one_line
@@ -187,7 +188,7 @@ class WriteSection(Action):
     def _is_no_work(self, draft: Draft, size: int) -> bool:
         """Whether it has the shape of a refusal: far too short, or short and what another section was answered with."""
         earlier = [each for each in self.book.slots if each.at < self.slot.at][-1:]
-        own = (each for each in earlier if not self.book.written[each.key].response_metadata.get("edited"))
+        own = (each for each in earlier if not marks_of(self.book.written[each.key]).get("edited"))
         proven = sum(length(self.book.text(each)) for each in own)  # a model that wrote much can write more than little
         least = min(max(proven / 4, _SHORTEST_PART), 2 * _SHORTEST_PART)
         if length(draft.text) < (min(size / 3, least) if size >= _SHORTEST_JUDGED else 1):
