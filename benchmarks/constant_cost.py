@@ -1,124 +1,216 @@
-"""What a round of a play costs at round 1,000, against an early one: CPU time and new disk on a ThreadStore.
+"""What work costs late in a thread, against the same work early on: CPU time and new rows, on a ThreadStore.
 
-Run: python benchmarks/constant_cost.py [--rounds N] [--budget TOKENS] [--way stream|invoke|step]
-An old play and a young one take their rounds in turn, so that both meet the same machine. The model is scripted.
+Run: python benchmarks/constant_cost.py [WORD ...]     (only the cases whose names hold one of the words)
+An old thread and a young one take turns, so that a busy machine slows both alike. The models are scripted.
 """
 
-import argparse
 import random
 import sqlite3
+import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing
-from itertools import count, islice
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
+from functools import partial
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from langchain_core.messages import BaseMessage
+from langgraph.graph import START, MessagesState, StateGraph
 
-from unfray import Memory, RolePlaying, ThreadStore, create_roleplay
-from unfray.testing import ScriptedModel
+from unfray import Action, Memory, Role, RolePlaying, Team, ThreadStore, create_agent, create_roleplay, create_writer
+from unfray.graphs import compile_graph
+from unfray.nodes import AgentState, agent_node
+from unfray.testing import ScriptedModel, author
 
-EARLY, MEASURED = 10, 100
-TASK = "Build a trading bot"
+MEASURED = 60  # pieces of work, on each side
 THREAD: Any = {"configurable": {"thread_id": "t"}, "recursion_limit": 10**9}
+TABLES = ("messages", "checkpoints", "writes", "blobs", "postings", "memos")
 WORDS = ["".join(random.Random(seed).choices("abcdefghijklmnop", k=6)) for seed in range(3000)]
 WEIGHTS = [1 / rank for rank in range(1, len(WORDS) + 1)]  # as in real text, a few words are common
+TASK = "Build a trading bot"
 
-Rounds = Iterator[object]
-
-
-def prose(chance: random.Random, words: int) -> str:
-    return " ".join(chance.choices(WORDS, WEIGHTS, k=words))
+Work = Generator[int, None, None]  # after each piece of work, it gives the thread's size
 
 
-def scripted() -> ScriptedModel:
-    chance = random.Random(0)
+class Case(NamedTuple):
+    work: Callable[[ThreadStore], Work]
+    early: int
+    late: int
+    stays_young: int  # the pieces of work after which the young thread is replaced
 
+
+def prose(words: int) -> str:
+    return " ".join(random.choices(WORDS, WEIGHTS, k=words))
+
+
+def scripted(answer: Callable[[list[BaseMessage]], str]) -> ScriptedModel:
     def reply(sent: list[BaseMessage]) -> str:
         model.requests.clear()
-        if "You direct" in sent[0].text:
-            return f"Instruction: Write {prose(chance, 10)}."
-        return f"It has {prose(chance, 100 if 'running summary' in sent[0].text else 60)}."
+        return answer(sent)
 
     model = ScriptedModel(reply, context_window=128_000)
     return model
 
 
-def streamed(store: ThreadStore, options: dict[str, Any]) -> Rounds:
-    """One long run, which shows its state after each step."""
-    graph = create_roleplay(scripted(), checkpointer=store, max_rounds=10**9, **options)
+def speech(sent: list[BaseMessage]) -> str:
+    if "You direct" in sent[0].text:
+        return f"Instruction: Write {prose(10)}."
+    if "Which one" in sent[-1].text:
+        return "DONE" if sent[-1].text.rfind("[Draft]") > sent[-1].text.rfind("[user]") else "Draft"
+    return f"It has {prose(100 if 'running summary' in sent[0].text else 60)}."
+
+
+# A play. Its size is in rounds.
+
+
+def streamed_play(store: ThreadStore) -> Work:
+    graph = create_roleplay(scripted(speech), checkpointer=store, max_rounds=10**9, with_task_specify=False)
     done = 0
     for state in graph.stream(TASK, THREAD, stream_mode="values"):
         if state.get("rounds", 0) > done:
             yield (done := state["rounds"])
 
 
-def invoked(store: ThreadStore, options: dict[str, Any]) -> Rounds:
-    """A run for each round, with a person's instruction."""
-    graph, chance = create_roleplay(scripted(), checkpointer=store, max_rounds=1, **options), random.Random(1)
-    yield graph.invoke(TASK, THREAD)
-    for _ in count():
-        yield graph.invoke(f"Write {prose(chance, 10)}.", THREAD)
+def instructed_play(store: ThreadStore) -> Work:
+    graph = create_roleplay(scripted(speech), checkpointer=store, max_rounds=1, with_task_specify=False)
+    graph.invoke(TASK, THREAD)
+    for rounds in count(2):
+        graph.invoke(f"Write {prose(10)}.", THREAD)
+        yield rounds
 
 
-def stepped(store: ThreadStore, options: dict[str, Any]) -> Rounds:
-    play = RolePlaying("programmer", "trader", TASK, model=scripted(), checkpointer=store, max_rounds=10**9, **options)
+def stepped_play(store: ThreadStore) -> Work:
+    options: dict[str, Any] = {"checkpointer": store, "max_rounds": 10**9, "with_task_specify": False}
+    play = RolePlaying("programmer", "trader", TASK, model=scripted(speech), **options)
     heard = play.init_chat()
-    for _ in count():
-        yield (heard := play.step(heard)[0].msg)
+    for rounds in count(1):
+        heard = play.step(heard)[0].msg
+        yield rounds
 
 
-WAYS: dict[str, Callable[[ThreadStore, dict[str, Any]], Rounds]] = {
-    "stream": streamed,
-    "invoke": invoked,
-    "step": stepped,
+# A team. Its size is in messages.
+
+
+class Seldom(Role):
+    """Woken by the thread's first message, and by no other."""
+
+    def observe(self, news: list[BaseMessage]) -> Any:
+        return [message for message in news if message.text == "Message 0"]
+
+
+def drafter(**settings: Any) -> Role:
+    return Role("Drafter", actions=[Action("Draft", prompt="Draft: {input}")], model=scripted(speech), **settings)
+
+
+def critic() -> Role:
+    return Role("Critic", actions=[Action("Review", prompt="Review: {input}")], watch="Draft", model=scripted(speech))
+
+
+def four_roles() -> list[Role]:
+    listener = Role("Listener", actions=[Action("Listen", run=lambda _: None)], watch="Review")
+    return [drafter(), critic(), listener, Seldom("Seldom", actions=[Action(run=lambda _: "Hello.")])]
+
+
+def team_runs(roles: Callable[[], list[Role]], store: ThreadStore) -> Work:
+    team = Team(roles(), checkpointer=store, thread_id="t")
+    for number in count():
+        yield len(team.run(f"Message {number}").messages)
+
+
+def endless_team(store: ThreadStore) -> Work:
+    """One run, in which two roles answer each other. A piece of work adds four messages."""
+    team = Team([drafter(watch=["user", "Review"]), critic()], max_rounds=10**9, checkpointer=store)
+    done = 0
+    for state in team.graph.stream({"messages": ["Go"]}, THREAD, stream_mode="values"):
+        if len(state["messages"]) >= done + 4:
+            yield (done := len(state["messages"]))
+
+
+# An agent within another graph, whose size is in turns; and a novel, whose size is in chapters.
+
+
+def stock_parent(agent: Any, store: ThreadStore) -> Any:
+    return StateGraph(MessagesState).add_node("agent", agent).add_edge(START, "agent").compile(store)
+
+
+def flat_parent(agent: Any, store: ThreadStore) -> Any:
+    return compile_graph(StateGraph(AgentState).add_node("agent", agent_node(agent)).add_edge(START, "agent"), store)
+
+
+def nested_turns(parent: Callable[[Any, ThreadStore], Any], store: ThreadStore) -> Work:
+    graph = parent(create_agent(scripted(speech), memory=Memory(max_tokens=4000)), store)
+    for turns in count(1):
+        graph.invoke({"messages": [prose(20)]}, THREAD)
+        yield turns
+
+
+def novel(store: ThreadStore) -> Work:
+    order = {"topic": "A lighthouse", "kind": "novel", "chapters": 160, "length": 160 * 500}
+    graph, chapters = create_writer(scripted(author()), checkpointer=store), count(1)
+    for update in graph.stream(order, THREAD, stream_mode="updates"):
+        if "ledger" in update:
+            yield next(chapters)
+
+
+CASES = {
+    "play, a round of one long stream": Case(streamed_play, 10, 1000, 10),
+    "play, a run with a person's instruction": Case(instructed_play, 10, 1000, 10),
+    "play, RolePlaying.step": Case(stepped_play, 10, 1000, 10),
+    "team, a run of four roles": Case(partial(team_runs, four_roles), 20, 2000, 4),
+    "team, a run of one role in react mode": Case(partial(team_runs, lambda: [drafter(mode="react")]), 20, 2000, 4),
+    "team, four messages of one long stream": Case(endless_team, 20, 2000, 4),
+    "nested, a turn under agent_node": Case(partial(nested_turns, flat_parent), 100, 1000, MEASURED),
+    "nested, a turn under a stock parent": Case(partial(nested_turns, stock_parent), 100, 400, MEASURED),
+    "writer, a chapter of a novel": Case(novel, 5, 95, 20),
 }
 
 
-def bytes_in_use(path: Path) -> int:
-    with closing(sqlite3.connect(path)) as db:
-        pages, free, size = (
-            db.execute(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "freelist_count", "page_size")
-        )
-    return int((pages - free) * size)
+class Cost(NamedTuple):
+    seconds: float
+    size: float  # of the new rows' contents, in bytes
 
 
-def measure(way: str, budget: int | None, late: int, folder: Path) -> str:
-    options = {"with_task_specify": False, "memory": Memory(max_tokens=budget)}
-    paths = [folder / "early.db", folder / "late.db"]
-    with ThreadStore(paths[0]) as young, ThreadStore(paths[1]) as old:
-        plays = [WAYS[way](store, options) for store in (young, old)]
-        for play, start in zip(plays, (EARLY, late), strict=True):
-            for _ in islice(play, start):
+def bytes_in_rows(file: Path) -> float:
+    with closing(sqlite3.connect(file)) as database:
+        sums = (f"SELECT TOTAL(LENGTH(body)) FROM unfray_{table}" for table in TABLES)
+        return float(sum(database.execute(each).fetchone()[0] for each in sums))
+
+
+@contextmanager
+def thread_at(size: int, case: Case) -> Iterator[Callable[[], Cost]]:
+    """Grow a thread. Yield a function that does its next piece of work, and gives the cost."""
+
+    def go_on() -> Cost:
+        before, start = bytes_in_rows(file), time.process_time()
+        next(work)
+        return Cost(time.process_time() - start, bytes_in_rows(file) - before)
+
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "threads.db")
+        with ThreadStore(file) as store, closing(case.work(store)) as work:
+            while next(work) < size:
                 pass
-        before, seconds = list(map(bytes_in_use, paths)), [0.0, 0.0]
-        for _ in range(MEASURED):
-            for which, play in enumerate(plays):
-                began = time.process_time()
-                next(play)
-                seconds[which] += time.process_time() - began
-        disk = [(bytes_in_use(path) - size) / MEASURED for path, size in zip(paths, before, strict=True)]
-        del plays, play  # which ends a run that is still going
-    cpu = [each / MEASURED * 1000 for each in seconds]
+            yield go_on
+
+
+def compare(case: Case) -> str:
+    pairs: list[tuple[Cost, Cost]] = []
+    with thread_at(case.late, case) as old:
+        while len(pairs) < MEASURED:
+            with thread_at(case.early, case) as young:
+                pairs += [(young(), old()) for _ in range(case.stays_young)]
+    early_ms, late_ms = (sum(pair[side].seconds for pair in pairs) / len(pairs) * 1000 for side in (0, 1))
+    early_size, late_size = (sum(pair[side].size for pair in pairs) / len(pairs) for side in (0, 1))
     return (
-        f"CPU {cpu[0]:.1f} ms, then {cpu[1]:.1f} ({cpu[1] / cpu[0]:.2f} times); "
-        f"disk {disk[0]:,.0f} bytes, then {disk[1]:,.0f} ({disk[1] / disk[0]:.2f} times)"
+        f"CPU {late_ms / early_ms:.2f} times ({early_ms:.1f} to {late_ms:.1f} ms), "
+        f"disk {late_size / early_size:.2f} times ({early_size:,.0f} to {late_size:,.0f} bytes)"
     )
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=1000)
-    parser.add_argument("--budget", type=int, help="Each side's max_tokens. By default the window of 128,000.")
-    parser.add_argument("--way", choices=WAYS)
-    given = parser.parse_args()
-    print(f"A round, as the mean of {MEASURED}: from round {EARLY} on, then from round {given.rounds:,} on")
-    for way in [given.way] if given.way else WAYS:
-        with tempfile.TemporaryDirectory() as folder:
-            print(f"{way:<7}{measure(way, given.budget, given.rounds, Path(folder))}", flush=True)
-
-
 if __name__ == "__main__":
-    main()
+    random.seed(0)
+    for name, case in CASES.items():
+        if any(word in name for word in sys.argv[1:] or [""]):
+            print(f"{name}, at {case.late:,} against {case.early}: {compare(case)}", flush=True)
