@@ -83,10 +83,11 @@ def holiday(name: str) -> Pieces:
 
 RULES: Rules = {
     # Habits, and words that only share a character with a time
-    rf"(?:每个?|[一某那哪]个){A_WEEK}[一二三四五六日天末]|每个?[年月] ?{NUMBER} ?[月日号](?:{NUMBER}[日号])?": p.nothing,
-    "[目以之提此当眼]前(?=[天年晚])|从前(?=[天年](?!.{0,6}[到开起]))|如今|[然以之最]后(?=[天年])": p.nothing,
-    "[马晚早线网加]上(?=[周月星礼])": p.nothing,
-    f"(?:[农阴]历|闰){NUMBER}月|[过失]去(?=年)|[说证聪文]明|[日成版基]本|一[月日](?=[一两二三几][次回度趟结])": p.nothing,
+    f"(?:每个?|[一某那哪]个){A_WEEK}[一二三四五六日天末]": p.nothing,
+    f"(?:每个?[年月]|[农阴]历|闰)的? ?{NUMBER} ?[月日号](?:{NUMBER}[日号])?": p.nothing,
+    "[目以之提此当眼]前(?=[天年晚])|从前(?=[天年](?!.{0,6}[到开起]))|[然以之最]后(?=[天年])|如今": p.nothing,
+    "[马晚早线网加]上(?=[周月星礼])|[过失]去(?=年)|[说证聪文]明|[日成版基]本": p.nothing,
+    "一[月日](?=[一两二三几][次回度趟结餐])": p.nothing,
     # Counted from now
     rf"{START}(?!{NUMBER} ?[月日]|\d{{4}} ?年){AMOUNT}{UNIT}([多半]?)[之以]?前": ago,  # 3月前 is "before March"
     f"(?:最近|过去|近|这|前(?=[两几]))的? ?{AMOUNT}{UNIT}": past,
@@ -111,7 +112,7 @@ RULES: Rules = {
     f"(?:第({NUMBER})|最后一)个?{A_WEEK}(?!末)": lambda count="": p.nth(WEEK, number(count) if count else -1),
     "([上下])半年": lambda half: p.nth(HALF_YEAR, 1 if half == "上" else 2, cycle=YEAR),
     "([上下])半个?月": lambda half: p.part(0, 0.5, MONTH) if half == "上" else p.part(0.5, 1, MONTH),
-    "([春夏秋冬])[天季]": lambda name: p.doubtful(p.season("春夏秋冬".index(name)), {"在", "从"}),
+    "([春夏秋冬])[天季]": lambda name: p.season("春夏秋冬".index(name)),
     "([上中下])([中下]?)旬": lambda first, last: p.part(PARTS[first][0], PARTS[last or first][1], MONTH),
     "([年月])([初底末]|中(?![国心的]))": lambda unit, name: p.part(*PARTS[name], UNITS[unit]),
     "(?<=[年月])(初(?![中次步一二三])|[底末]|中(?![国心的午奖学文秋间]))": lambda name: p.part(*PARTS[name]),

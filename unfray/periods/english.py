@@ -48,9 +48,9 @@ NAME = (
 NUMBER = rf"(?:\d{{1,4}}(?:\.\d)?|{'|'.join(NUMBERS)})"
 AMOUNT = rf"(?:half an?|(?:a )?(?:couple(?: of)?|few)|several|an?|{NUMBER}(?:(?:[ -]| or | to ){NUMBER})?)"
 UNIT = "hour|day|week|fortnight|month|quarter|year"
-START, END = r"(?<![$€£¥#./:-])", r"(?![./:,-]?\d|%)"  # not in a price or a longer number
+START, END = r"(?<![$€£¥#./:-])(?<!\d,)", r"(?![./:-]?\d|%)"  # not in a price or a longer number
 DATES = r"\d\d?(?:st|nd|rd|th)?(?:(?: ?- ?| to | and | through )\d\d?(?:st|nd|rd|th)?)?"
-FULL_YEAR = r"(?:19|20)\d\d"
+FULL_YEAR = r"[12]\d\d\d"
 PLURAL = r"(?!was|has|does|this)[a-z]{2,12}s\b"
 ORDINAL, SHIFT = "|".join(ORDINALS), "|".join(SHIFTS)
 
@@ -112,7 +112,7 @@ def counted(ordinal: str, unit: str) -> Pieces:
 RULES: Rules = {
     # Habits and look-alikes
     "(?:every|each|(?:my|his|her|our|their|your) last) [a-z]{3,9}": p.nothing,
-    "this may(?= [a-z])|may (?:fall|march|spring)": p.nothing,
+    "this may(?= [a-z])|may (?:fall|march|spring)|spring boot": p.nothing,
     # Dates
     rf"{START}({FULL_YEAR})[-/.](\d\d?)[-/.](\d\d?)(?:t\d\d|(?![./]?\d))": written,
     rf"{START}({FULL_YEAR})[-/](0\d|1[0-2]){END}": written,

@@ -11,6 +11,7 @@ from unfray.periods.pieces import ONCE, Pieces, Rules, largest, latest, occurren
 from unfray.periods.units import MONTH, Period
 
 HEAD, TAIL = 2000, 400  # the characters that are read at each end of a text
+NEAR = 6  # how far an item of a list looks for what it lacks
 FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F) if chr(code) != "，"}
 PLAIN = FULL_WIDTH | chinese.SIMPLIFIED | str.maketrans("’–—〜○\u3000\xa0İ", "'--~〇  i")  # each keeps its length
 
@@ -23,13 +24,15 @@ UNTIL_NOW = re.compile(r" ?(?:以来|[至到]今|到现在|(?:to|until|till) now
 BETWEEN = re.compile(" ?之间")
 
 
-def _pattern(rules: Rules) -> str:
+def _any_of(rules: Rules) -> str:
     """An empty named group ends each rule, and so tells which one matched."""
     return "|".join(f"(?:{pattern})(?P<_{index}>)" for index, pattern in enumerate(rules))
 
 
-ENGLISH = re.compile(rf"\b(?=\w)(?:{_pattern(english.RULES)})\b", re.ASCII), list(english.RULES.values())
-CHINESE = re.compile(_pattern(chinese.RULES), re.ASCII), list(chinese.RULES.values())
+# These are large, so they are compiled on first use. The lookaheads pass quickly over other text.
+CHINESE_CHARACTERS = "".join(sorted({each for each in "".join(chinese.RULES) if not each.isascii()}))
+ENGLISH = rf"\b(?=\w)(?:{_any_of(english.RULES)})\b"
+CHINESE = rf"(?=[\d{CHINESE_CHARACTERS}])(?:{_any_of(chinese.RULES)})"
 
 
 class Expression(NamedTuple):
@@ -65,13 +68,14 @@ def _read(text: str, now: datetime) -> Iterator[tuple[int, int, list[Period]]]:
 
 def _pieces(text: str) -> Iterator[Expression]:
     """What each match of a rule means, in the order of the text."""
-    languages = [ENGLISH] if text.isascii() else [CHINESE, ENGLISH]
-    matches = [(match, readers) for pattern, readers in languages for match in pattern.finditer(text)]
+    matches = [(match, english.RULES) for match in re.finditer(ENGLISH, text, re.ASCII)]
+    if not text.isascii():
+        matches = [(match, chinese.RULES) for match in re.finditer(CHINESE, text, re.ASCII)] + matches
     position = 0
-    for match, readers in sorted(matches, key=lambda found: found[0].start()):
+    for match, rules in sorted(matches, key=lambda found: found[0].start()):
         if match.start() >= position:
             position = match.end()
-            read = readers[int(str(match.lastgroup)[1:])]
+            read = list(rules.values())[int(str(match.lastgroup)[1:])]
             *groups, _ = (group for group in match.groups() if group is not None)
             with suppress(ValueError):  # not a number, such as 十十十
                 if pieces := read(*groups):
@@ -146,9 +150,10 @@ def _list(items: list[Pieces], now: datetime) -> list[Period]:
     periods = []
     for index, pieces in enumerate(items):
         head = largest(pieces)
+        neighbours = [*reversed(items[max(0, index - NEAR) : index]), *items[index + 1 : index + 1 + NEAR]]
         lenders = (
             other
-            for other in [*reversed(items[:index]), *items[index + 1 :]]
+            for other in neighbours
             if largest(other).cycle > head.cycle and any(piece.size == head.size for piece in other)
         )
         if lender := next(lenders, None):
