@@ -59,6 +59,13 @@ MEANINGS = {
     "2023-03-01..2023-03-31 2023-05-01..2023-05-31": "March and May 2023|2023年3月和5月|2023年3、5月",
     "03-04": "March 4th|Tuesday, March 4|the 4th of March|3.4号|三月四日",
     "03-04 04-03": "3/4/2025|3.4.2025|3/4/25|on 3/4",
+    "03-21": "March twenty-first|the twenty-first of March|March 21,2025|3月21那天|3月21日（周五）",
+    "03-03..03-09": "the week of March 5|3月5日那周",
+    "05-30": "the last Friday in May|5月最后一个周五",
+    "05-10..05-11": "the second weekend of May|5月第二个周末",
+    "2024-06-05..2024-06-19": "this time last year|去年这个时候",
+    "01-28..02-04": "春节|今年过年",
+    "2024-09-16..2024-09-18": "中秋节|去年中秋",
     "2024-02-29": "Feb 29|2月29日",
     "2024-12-25": "Christmas|last Christmas|圣诞节|去年聖誕節",
 }
@@ -80,6 +87,8 @@ def test_an_expression_names_its_periods(text, meant):
         ("a few days ago", (2, 5), (0, 10)),
         ("two or three months ago", (55, 95), (30, 120)),
         ("a year ago", (300, 430), (100, 700)),
+        ("a year and a half ago", (500, 600), (300, 800)),
+        ("two and a half weeks ago", (16, 19), (10, 25)),
         ("半个月前", (12, 18), (5, 28)),
         ("两个多月前", (62, 88), (30, 120)),
         ("一年半以前", (500, 600), (300, 800)),
@@ -98,6 +107,7 @@ May I ask|this may help|we march on|prices may fall|Sun Microsystems|I sat on Su
 3.5|version 1.2.3|v1.2.2024|10.0.0.1|call 555-2019-12|it costs $2020|in 2000 words|add 3/4 cup|on the 5th floor
 every Tuesday|my last night in Paris|for three days|the first week of school|the end of the story|Spring Boot
 一天|3个月|一月一次|目前天气|以前年轻|每周二|一周三次|5号线|住了三年|如今天气|13812345678|2000元|农历三月
+step 2 may fail|50,000 years ago|the week of rest|一年中|四周一片漆黑|每年夏天|通过年审
 tomorrow|next Tuesday|next March|this weekend|in 2031|明天|下周二|明年3月|这个周末|下个月5号
 Feb 30|2025-13-45|0000-01-01|9999999 days ago|9999 years ago|2月30日|13月|0年|十十十天前|九百九十九个
 """

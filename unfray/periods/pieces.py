@@ -4,7 +4,7 @@ An expression is a list of pieces. The largest is placed in time, and each of th
 """
 
 from collections.abc import Callable, Collection
-from datetime import datetime, timedelta
+from datetime import datetime, time, timedelta
 from itertools import pairwise
 from math import inf
 from typing import NamedTuple
@@ -94,17 +94,22 @@ def ago(least: float, most: float, unit: float) -> Pieces:
     return once(unit, lambda now: [_back(now, most + slack, least - slack, unit)])
 
 
+def this_time(years: int) -> Pieces:
+    """Within a week of today's date, in an earlier year."""
+    return ago(years * YEAR - WEEK, years * YEAR + WEEK, DAY)
+
+
 def past(count: float, unit: float) -> Pieces:
     return once(unit, lambda now: [_back(now, count, 0, unit)])
 
 
 def _back(now: datetime, first: float, last: float, unit: float) -> Period:
-    start, stop = (whole(min(unit, DAY), now - timedelta(count * unit)) for count in (first, last))
+    start, stop = (whole(HOUR if unit < DAY else DAY, now - timedelta(count * unit)) for count in (first, last))
     return Period(start.start, stop.stop)
 
 
 def relative(pieces: Pieces, shift: int) -> Pieces:
-    """ "Last", "this" or "next" before a name. "Last Tuesday" is both the latest that is over, and last week's."""
+    """A name after "last", "this" or "next". "Last Tuesday" is both the latest that is over, and last week's."""
 
     def read(now: datetime) -> list[Period]:
         near = occurrences(pieces, now, -1, 0)
@@ -151,6 +156,34 @@ def day(first: int, last: int | None = None) -> Pieces:
 
 def weekday(first: int, last: int | None = None) -> Pieces:
     return [nth(DAY, first, last, WEEK)[0]._replace(size=WEEKDAY)]
+
+
+def nth_weekday(count: int, weekdays: Pieces) -> Pieces:
+    """Such as the second Friday of a month. The last is -1."""
+
+    def select(larger: Period) -> list[Period]:
+        edge, weeks = (larger.start, range(count + 1)) if count > 0 else (larger.stop, range(-1, 1))
+        inside = [each for each in occurrences(weekdays, edge, *weeks) if larger.start <= each.start < larger.stop]
+        return inside[count - 1 : count] if count > 0 else inside[-1:]
+
+    return [Piece(WEEK, 0, select)]
+
+
+def its_week() -> Pieces:
+    """The week of a day."""
+    return [Piece(PART, WEEK, lambda week: [week], cues=())]
+
+
+def lunar(month: int, day: int, before: int, after: int) -> Pieces:
+    """A day of the Chinese calendar, and some days around it."""
+
+    def select(year: Period) -> list[Period]:
+        from borax.calendars.lunardate import LunarDate  # slow to import, and seldom needed
+
+        date = datetime.combine(LunarDate(year.start.year, month, day).to_solar_date(), time())
+        return [Period(moved(date, -before, DAY), moved(date, after + 1, DAY))]
+
+    return [Piece(WEEK, YEAR, select)]
 
 
 def season(index: int) -> Pieces:

@@ -16,11 +16,11 @@ FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F) if chr(code)
 PLAIN = FULL_WIDTH | chinese.SIMPLIFIED | str.maketrans("’–—〜○\u3000\xa0İ", "'--~〇  i")  # each keeps its length
 
 # What may stand between two pieces, and around an expression
-WITHIN = {"", "的", ",", "-", "of", "of the", "in", "in the", "on", "the", ", the", "at"}
+WITHIN = {"", "的", ",", "-", "(", "of", "of the", "in", "in the", "on", "the", ", the", "at"}
 RANGE = {"-", "~", "--", "to", "to the", "through", "until", "till", "到", "至", "一直到"}
 LIST = {",", "and", ", and", "and the", "or", "、", "和", "与", "及", "或", "跟", "以及", "或者", "还是"}
 WORD_BEFORE = re.compile(r"([a-z]{1,12}|[^ ])(?: the)? ?$")
-UNTIL_NOW = re.compile(r" ?(?:以来|[至到]今|到现在|(?:to|until|till) now)")
+UNTIL_NOW = re.compile(r" ?(?:以来|[至到]今|到现在|开始(?=[，,我])|(?:to|until|till) now)")
 BETWEEN = re.compile(" ?之间")
 
 

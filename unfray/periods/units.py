@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-HOUR, DAY, WEEK, YEAR = 1 / 24, 1.0, 7.0, 365.25
+MINUTE, HOUR, DAY, WEEK, YEAR = 1 / 1440, 1 / 24, 1.0, 7.0, 365.25
 MONTH, QUARTER, HALF_YEAR = YEAR / 12, YEAR / 4, YEAR / 2
 
 
