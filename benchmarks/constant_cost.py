@@ -30,6 +30,7 @@ TABLES = ("messages", "checkpoints", "writes", "blobs", "postings", "memos")
 WORDS = ["".join(random.Random(seed).choices("abcdefghijklmnop", k=6)) for seed in range(3000)]
 WEIGHTS = [1 / rank for rank in range(1, len(WORDS) + 1)]  # as in real text, a few words are common
 TASK = "Build a trading bot"
+PLAY: dict[str, Any] = {"with_task_specify": False, "memory": Memory(max_tokens=2000)}  # full by round 10
 
 Work = Generator[int, None, None]  # after each piece of work, it gives the thread's size
 
@@ -65,8 +66,8 @@ def speech(sent: list[BaseMessage]) -> str:
 # A play. Its size is in rounds.
 
 
-def streamed_play(store: ThreadStore) -> Work:
-    graph = create_roleplay(scripted(speech), checkpointer=store, max_rounds=10**9, with_task_specify=False)
+def streamed_play(store: ThreadStore, **options: Any) -> Work:
+    graph = create_roleplay(scripted(speech), checkpointer=store, max_rounds=10**9, **PLAY | options)
     done = 0
     for state in graph.stream(TASK, THREAD, stream_mode="values"):
         if state.get("rounds", 0) > done:
@@ -74,7 +75,7 @@ def streamed_play(store: ThreadStore) -> Work:
 
 
 def instructed_play(store: ThreadStore) -> Work:
-    graph = create_roleplay(scripted(speech), checkpointer=store, max_rounds=1, with_task_specify=False)
+    graph = create_roleplay(scripted(speech), checkpointer=store, max_rounds=1, **PLAY)
     graph.invoke(TASK, THREAD)
     for rounds in count(2):
         graph.invoke(f"Write {prose(10)}.", THREAD)
@@ -82,8 +83,9 @@ def instructed_play(store: ThreadStore) -> Work:
 
 
 def stepped_play(store: ThreadStore) -> Work:
-    options: dict[str, Any] = {"checkpointer": store, "max_rounds": 10**9, "with_task_specify": False}
-    play = RolePlaying("programmer", "trader", TASK, model=scripted(speech), **options)
+    play = RolePlaying(
+        "programmer", "trader", TASK, model=scripted(speech), checkpointer=store, max_rounds=10**9, **PLAY
+    )
     heard = play.init_chat()
     for rounds in count(1):
         heard = play.step(heard)[0].msg
@@ -158,6 +160,7 @@ CASES = {
     "play, a round of one long stream": Case(streamed_play, 10, 1000, 10),
     "play, a run with a person's instruction": Case(instructed_play, 10, 1000, 10),
     "play, RolePlaying.step": Case(stepped_play, 10, 1000, 10),
+    "no budget, a round while the window fills": Case(partial(streamed_play, memory=Memory()), 10, 200, 10),
     "team, a run of four roles": Case(partial(team_runs, four_roles), 20, 2000, 4),
     "team, a run of one role in react mode": Case(partial(team_runs, lambda: [drafter(mode="react")]), 20, 2000, 4),
     "team, four messages of one long stream": Case(endless_team, 20, 2000, 4),

@@ -20,6 +20,8 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
 
 from unfray import Memory, ThreadStore, create_agent
+from unfray.graphs import compile_graph
+from unfray.nodes import AgentState, agent_node
 from unfray.testing import ScriptedModel, call
 
 
@@ -58,7 +60,7 @@ def measure(name: str, build: Callable[..., Any], saver: Callable[[Path], Any], 
     model = ScriptedModel(reply)
     with tempfile.TemporaryDirectory() as folder:
         graph = build(model, [lookup], checkpointer=saver(file := Path(folder, "threads.db")))
-        for turn in range(1, marks[-1] + 1):
+        for turn in range(1, max(marks) + 1):
             graph.invoke({"messages": [say(200)]}, {"configurable": {"thread_id": "t"}})
             if turn in marks:
                 with closing(sqlite3.connect(file)) as connection:
@@ -75,6 +77,15 @@ def nested(*args: Any, checkpointer: Any) -> Any:
     return StateGraph(MessagesState).add_node("agent", ours(*args)).add_edge(START, "agent").compile(checkpointer)
 
 
+def flat(*args: Any, checkpointer: Any) -> Any:
+    builder = StateGraph(AgentState).add_node("agent", agent_node(ours(*args))).add_edge(START, "agent")
+    return compile_graph(builder, checkpointer)
+
+
+def wrapped(*args: Any, checkpointer: Any) -> Any:
+    return compile_graph(nested(*args, checkpointer=checkpointer))
+
+
 def stock(file: Path) -> SqliteSaver:
     return SqliteSaver(sqlite3.connect(file, check_same_thread=False))
 
@@ -83,7 +94,9 @@ if __name__ == "__main__":
     write, turns = writers(Path(sys.argv[1])), int(sys.argv[2]) if sys.argv[2:] else 10_000
     measure("LangChain's agent on SqliteSaver", langchains_agent, stock, write["English"], [100])
     measure("LangChain's agent on ThreadStore", langchains_agent, ThreadStore, write["English"], [100])
-    measure("unfray as a node of a stock graph", nested, ThreadStore, write["English"], [100, 200])
+    measure("unfray as a node of a stock graph", nested, ThreadStore, write["English"], [200, 400])
+    measure("unfray as a node, with compile_graph", wrapped, ThreadStore, write["English"], [200, 400])
+    measure("unfray under agent_node", flat, ThreadStore, write["English"], [200, 400])
     measure("unfray, Chinese", ours, ThreadStore, write["Chinese"], [turns // 10])
     measure("unfray, encrypted", ours, lambda file: ThreadStore(file, "key"), write["English"], [turns // 10])
-    measure("unfray", ours, ThreadStore, write["English"], [turns // 10, turns])
+    measure("unfray", ours, ThreadStore, write["English"], [200, 400, turns // 10, turns])

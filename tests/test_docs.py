@@ -65,3 +65,10 @@ def test_links_lead_somewhere(page):
         assert target.exists()
         headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8")) if anchor else []
         assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_source_paths_that_a_page_names_exist(page):
+    folders = "unfray|graphs|nodes|tools|tests|benchmarks|examples|scripts|docs"
+    named = re.findall(rf"(?<![\w/.~-])(?:{folders})/[\w/.-]*\w", page.read_text("utf-8"))
+    assert [path for path in named if not (ROOT / path).exists()] == []

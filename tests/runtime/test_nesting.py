@@ -185,3 +185,25 @@ def test_an_agent_as_a_plain_node_leaves_its_parents_memory_alone(invoke, store)
 def test_agent_node_takes_only_an_agent():
     with pytest.raises(ConfigError, match="create_agent"):
         nodes.agent_node(stock(create_agent(ScriptedModel()), None))
+
+
+@pytest.mark.parametrize("parent", PARENTS)
+@pytest.mark.parametrize(
+    ("then", "texts"), [(None, ["Pay!", "", "Paid", "Noted"]), ({"messages": ["Hello"]}, ["Pay!", "Hello", "Noted"])]
+)
+def test_a_failed_agents_results_reach_its_parent_only_by_a_resume(invoke, store, parent, then, texts):
+    def pay() -> str:
+        """Pay."""
+        payments.append(1)
+        return "Paid"
+
+    def prompt(state):
+        if state["messages"][-1].type == "tool":
+            raise KeyError("A bug")
+
+    payments = []
+    with pytest.raises(KeyError):
+        Chat(parent, store, lambda _: call("pay"), tools=[pay], system_prompt=prompt).say(invoke, "Pay!")
+    assert [message.text for message in store.messages("t")] == ["Pay!"]
+    invoke(Chat(parent, store, tools=[pay]).graph, then)
+    assert ([message.text for message in store.messages("t")], payments) == (texts, [1])
