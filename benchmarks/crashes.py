@@ -10,6 +10,7 @@ import random
 import tempfile
 import time
 from collections import Counter
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
@@ -54,11 +55,20 @@ def live(db: str, folder: Path, life: int) -> None:
         note(folder / "returned", f"Job {life}-{turn}")
 
 
+def await_a_tool(victim: BaseProcess, folder: Path) -> None:
+    """On a busy machine, kills by the clock alone would all come before the first turn ends."""
+    size = (folder / "ran").stat().st_size
+    while victim.is_alive() and (folder / "ran").stat().st_size == size:
+        time.sleep(0.01)
+
+
 def trial(db: str, folder: Path, kills: int) -> dict[str, int]:
     agent(ThreadStore(":memory:"), folder).invoke("Warm up", {"configurable": {"thread_id": "w"}})
     failed = 0
     for life in range(kills):
         (victim := multiprocessing.get_context("fork").Process(target=live, args=(db, folder, life))).start()
+        if life % 3:  # the others may die as they open the store, or mend a thread
+            await_a_tool(victim, folder)
         victim.join(random.uniform(0, 0.6))
         failed += not victim.is_alive()
         victim.kill()

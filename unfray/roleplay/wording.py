@@ -12,9 +12,9 @@ _LABEL = r"^[ \t#*]*(?:{})(?: ?\d+)?[* ]*[:：][* ]*"
 INSTRUCTION_LABEL = _any(_LABEL.format("(?:next )?instruction|(?:下一条)?指令"))
 SOLUTION_LABEL = _any(_LABEL.format("solution|(?:解决)?方案"))
 GIVES_INPUT = _any(
-    r"(?:input|输入)[* ]*[:：](?![* ]*(?:none|无)\W*$)[^\n]*\Z",
+    r"^(?=.*\Z).*?(?:input|输入)[* ]*[:：](?![* ]*(?:none|无)\W*$)",
     r"\b(following|below|this|these)\b|以下|如下|下面|下列|下方|这[段份个些]",
-    r"[:：]\W*\Z",
+    r"[:：][^\w:：]*\Z",
 )
 PRESENTS_WORK = _any(r"^(here( is|'s) (the|my) (code|solution|implementation)|以下是.{0,10}(实现|方案))[:：]\s*\Z")
 FURNITURE = _any(

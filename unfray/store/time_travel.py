@@ -95,8 +95,12 @@ def unfinished(rows: Rows, record: Record) -> list[BaseMessage]:
             "Resume it, or send it a message, first."
         )
     given = [start.get("messages")] if isinstance(start, dict) else []
-    written = [value for _, name, value in writes if name == "messages"]
-    return [message for value in given + written if isinstance(value, list) for message in to_messages(value)]
+    messages = [message for value in given if isinstance(value, list) for message in to_messages(value)]
+    folding = {task for task, name, _ in writes if name == OFFSET}  # what these remove leaves only the state
+    for task, name, value in writes:
+        if name == "messages" and isinstance(value, list):
+            messages += [each for each in to_messages(value) if not (task in folding and each.type == "remove")]
+    return messages
 
 
 def drop_subgraphs_after(rows: Rows, record: Record) -> None:
