@@ -1,65 +1,25 @@
 """How much of the evidence for a question is in the request that the provider receives?
 
-Run: python benchmarks/recall.py DATA [--semantic]
-DATA holds locomo/conversations.json, madial/dialogues.jsonl and madial/memories.jsonl.
+Run: python benchmarks/recall.py DATA [SET ...] [--way thread|user] [--semantic]
 """
 
 import argparse
-import json
 import re
-from collections.abc import Iterator
-from datetime import datetime
+from collections import defaultdict
+from itertools import chain
 from pathlib import Path
 from statistics import mean
-from typing import Any, NamedTuple
+from typing import Any
 
-from langchain_core.messages import BaseMessage
+from langchain_core.embeddings import Embeddings
+from recall_data import SETS, History
 
 from unfray import Memory, ThreadStore, create_agent
 from unfray.memory import local_embeddings
-from unfray.messages import assistant, user
 from unfray.testing import FakeProvider
 from unfray.testing.rules import prompt_tokens
 
-
-class Case(NamedTuple):
-    asked: list[BaseMessage]
-    evidence: list[str]
-
-
-Dialogue = tuple[list[BaseMessage], list[Case]]
-
-
-def locomo(folder: Path) -> Iterator[Dialogue]:
-    for sample in json.loads((folder / "locomo/conversations.json").read_bytes()):
-        talk, said = sample["conversation"], {}
-        for session in (name for name in talk if re.fullmatch(r"session_\d+", name)):
-            time = datetime.strptime(talk[f"{session}_date_time"], "%I:%M %p on %d %B, %Y").isoformat()
-            for turn in talk[session]:
-                build = user if turn["speaker"] == talk["speaker_a"] else assistant
-                said[turn["dia_id"]] = build(turn["text"], name=turn["speaker"], metadata={"timestamp": time})
-        cases = []
-        for qa in sample["qa"]:
-            ids = {f"D{int(a)}:{int(b)}" for a, b in re.findall(r"D:?(\d+):(\d+)", " ".join(qa["evidence"]))}
-            if qa["category"] != 5 and ids & said.keys():
-                cases.append(Case([user(qa["question"])], [said[each].text for each in ids & said.keys()]))
-        yield list(said.values()), cases
-
-
-def madial(folder: Path) -> Iterator[Dialogue]:
-    def rows(name: str) -> list[Any]:
-        return [json.loads(line) for line in (folder / "madial" / name).read_text("utf-8").splitlines()]
-
-    memories = {int(key): memory for row in rows("memories.jsonl") for key, memory in row.items()}
-    said: list[BaseMessage] = []
-    for memory in memories.values():
-        said += [user(memory["event"], metadata={"timestamp": memory["time"]}), assistant("好的，我记住了。")]
-    cases = []
-    for row in rows("dialogues.jsonl"):
-        turns = [line.strip().partition(":") for line in row["dialogue"][1 : row["test-turn"][0]]]
-        asked = [(assistant if who == "<Assistant>" else user)(text.strip('"')) for who, _, text in turns]
-        cases.append(Case(asked, [memories[each]["event"] for each in row["relevant-id"] if each in memories]))
-    yield said, cases
+WAYS = {"thread": "in one thread", "user": "each session a thread"}
 
 
 def answer(request: dict[str, Any]) -> str:
@@ -68,26 +28,49 @@ def answer(request: dict[str, Any]) -> str:
     return "OK." if not size else "word " * int(size[1]) if size[1] else "字" * int(size[2])
 
 
-def measure(name: str, dialogues: Iterator[Dialogue], memory: Memory) -> None:
-    shares, largest = [], 0
-    for said, cases in dialogues:
-        with FakeProvider(answer) as provider, ThreadStore(":memory:") as store:
-            graph = create_agent(provider.model(), memory=memory, checkpointer=store)
-            graph.invoke(said, thread := {"configurable": {"thread_id": name}})
-            start = graph.get_state(thread).config
-            for case in cases:  # each on a branch of its own
-                graph.invoke(case.asked, start)
-                sent = "\n".join(message["content"] for message in provider.requests[-1]["messages"])
-                shares.append(mean(text.strip() in sent for text in case.evidence))
-                largest = max(largest, prompt_tokens(provider.requests.pop()))
-    print(f"{name}: {mean(shares):.1%} of the evidence for {len(shares)} questions; largest request {largest} tokens")
+def requests_for(history: History, memory: Memory) -> list[dict[str, Any]]:
+    """The request for each case. No case sees another's question."""
+    sent = []
+    with FakeProvider(answer) as provider, ThreadStore(":memory:") as store:
+        graph = create_agent(provider.model(), memory=memory, checkpointer=store)
+        config: Any = {"configurable": {"thread_id": "asking", "user_id": "u"}}
+        if memory.scope == "user":
+            store.create({f"s{number}": said for number, said in enumerate(history.sessions)}, user_id="u")
+        else:
+            graph.invoke(list(chain(*history.sessions)), config)
+            config = graph.get_state(config).config
+        for case in history.cases:
+            graph.invoke(case.asked, config)
+            sent.append(provider.requests.pop())
+            if memory.scope == "user":
+                store.rewind("asking", store.info("asking").turns)
+    return sent
+
+
+def measure(name: str, histories: list[History], way: Any, embeddings: Embeddings | None) -> None:
+    memory = Memory(max_tokens=3000 if name == "madial" else 4000, embeddings=embeddings, scope=way)
+    shares, largest = defaultdict(list), 0
+    for history in histories:
+        for case, request in zip(history.cases, requests_for(history, memory), strict=True):
+            sent = "\n".join(message["content"] for message in request["messages"])
+            shares[case.kind].append(mean(text.strip() in sent for text in case.evidence))
+            largest = max(largest, prompt_tokens(request))
+    every = list(chain(*shares.values()))
+    print(f"{name}, {WAYS[way]}: {mean(every):.1%} for {len(every)} questions; largest request {largest} tokens")
+    print(
+        "   ", "; ".join(f"{kind} {mean(each):.1%} ({len(each)})" for kind, each in sorted(shares.items())), flush=True
+    )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
+    parser.add_argument("sets", nargs="*", metavar="SET", help=f"Any of {', '.join(SETS)}. All by default.")
+    parser.add_argument("--way", choices=WAYS, help="Both by default.")
     parser.add_argument("--semantic", action="store_true")
     given = parser.parse_args()
     embeddings = local_embeddings() if given.semantic else None
-    measure("MADial", madial(given.data), Memory(max_tokens=3000, embeddings=embeddings))
-    measure("LoCoMo", locomo(given.data), Memory(max_tokens=4000, embeddings=embeddings))
+    for name in given.sets or SETS:
+        histories = list(SETS[name](given.data))
+        for way in [given.way] if given.way else WAYS:
+            measure(name, histories, way, embeddings)

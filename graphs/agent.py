@@ -20,6 +20,7 @@ from unfray.memory import Memory
 from unfray.models.endpoint import ModelLike
 from unfray.nodes.spec import Prompt
 from unfray.runtime.graph import ThreadGraph
+from unfray.runtime.ownership import USER_SCOPE
 from unfray.runtime.tool_watch import DEFAULT_TIMEOUT
 from unfray.store.buffer import MAY_HOLD
 from unfray.tools.convert import ToolLike
@@ -78,4 +79,6 @@ def create_agent(
     types = [response_format] if response_format else []
     agent = compile_graph(graph, checkpointer, name=name, types=types, **compile_options)
     agent.config = patch_configurable(agent.config, {MAY_HOLD: True})
+    if spec.memory.scope == "user":  # so that a run is refused before its input is saved
+        agent.config = patch_configurable(agent.config, {USER_SCOPE: True})
     return agent

@@ -10,6 +10,7 @@ from unfray.nodes.state import AgentState, opens_turn
 from unfray.nodes.viewing import view_of
 from unfray.runtime.channels import Update
 from unfray.runtime.nesting import earlier_memory, keep_memory
+from unfray.runtime.ownership import claim_thread
 from unfray.runtime.step import Node, Step, node
 
 
@@ -17,6 +18,8 @@ def memory_node(spec: AgentSpec) -> Node:
     """Put it before the model node, which builds its request from what this one leaves in the state."""
 
     async def memory(before: AgentState, step: Step) -> Update:
+        if spec.memory.scope == "user":
+            await claim_thread(step.transcript, step.config, step.run)
         earlier = cast(AgentState, await earlier_memory(before, step.transcript, step.config))
         state = await remember(spec, before | earlier, step)
         if _has_read_on(before | earlier, state):

@@ -52,7 +52,7 @@ async def answer(spec: AgentSpec, state: AgentState, step: Step) -> Update:
 
     turn = limits.advanced({} if fresh else state.get("turn", {}), answered)
     limit, question = limits.limit_reached(spec.caps, turn, step.usage), question_of(state)
-    view = await with_recalled(await view_of(spec, state, step), state, step.transcript)
+    view = await with_recalled(await view_of(spec, state, step), state, step.transcript, step.config)
     if limit:
         view = replace(view, tools=(), own_tools={}, ending=[HumanMessage(limits.CONCLUDE.like(question))])
     elif limits.is_repeating(turn):

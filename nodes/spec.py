@@ -50,7 +50,7 @@ class AgentSpec:
         self.caps = Caps(self.max_steps, self.max_total_tokens, StopReason.MAX_STEPS)
         given = [as_tool(tool) for tool in self.tools]
         names = Counter(tool.name for tool in given)
-        history = map(as_tool, history_tools(self.transcript_for_tools, self._page))
+        history = map(as_tool, history_tools(self.transcript_for_tools, self._page, self.memory.scope == "user"))
         own = [tool for tool in history if tool.name not in names]
         self.toolbox = {tool.name: tool for tool in (*given, *own)}
         self.schemas = [schema_of(tool) for tool in given]

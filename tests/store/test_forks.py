@@ -1,12 +1,14 @@
 """A fork holds only what it shows. These tests read every row that is left when the original is gone."""
 
+import math
+
 import pytest
 from langchain.agents import create_agent as langchains_agent
 from langchain_core.embeddings import DeterministicFakeEmbedding
 from langchain_core.messages import HumanMessage, RemoveMessage
 
 from unfray import Memory, create_agent, explain
-from unfray.store import index
+from unfray.store.postings import Lexicon
 from unfray.testing import ScriptedModel
 
 THREAD = {"configurable": {"thread_id": "t"}}
@@ -40,7 +42,7 @@ def traces(store):
         tables = ("messages", "checkpoints", "writes", "blobs")
         bodies = [(table, body) for table in tables for (body,) in rows.sql(f"SELECT body FROM unfray_{table}")]
         found = {table for table, body in bodies if b"marzipan" in rows.codec.unseal(body)}
-        if any(index._descend(rows, [rows.codec.term("marzipan")]).values()):
+        if any(map(len, Lexicon(2**30).look_up(rows, {rows.codec.term("marzipan"): 1}, math.inf))):
             found.add("postings")
         if rows.sql("SELECT 1 FROM unfray_vectors"):
             found.add("vectors")

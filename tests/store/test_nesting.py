@@ -133,7 +133,9 @@ def test_a_subgraph_reads_and_searches_what_its_caller_has_folded(store):
 
     def look(state, config):
         branch = branch_of(store, config)
-        (at,) = branch.search({"plum": 1}, state["messages_offset"])
+        with branch.corpus() as corpus:
+            position = corpus.catalog.places.position
+            (at,) = position[corpus.scores({"plum": 1}, position >= 0) > 0].tolist()
         return {"messages": [AIMessage(f"{len(state['messages'])} shown, and {branch.read([at])[at].text}")]}
 
     store.append("t", ["apple", "plum", "fig"])

@@ -59,7 +59,7 @@ def search(
     as_json: Json = False,
 ) -> None:
     """Find messages by their words."""
-    from unfray.memory.recall import excerpt
+    from unfray.memory.quoting import excerpt
     from unfray.messages.marks import full_text, speaker_of
     from unfray.models.tokens import TokenEstimator
 

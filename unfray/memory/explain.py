@@ -1,17 +1,19 @@
 """An account of what the model was given for an answer, and why."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 from langchain_core.messages import BaseMessage
 
 from unfray.errors import InputError
 from unfray.memory.transcript import StateTranscript, StoredTranscript, Transcript, size_of
-from unfray.messages.marks import full_text, marks_of, speaker_of
+from unfray.messages.marks import RequestAccount, full_text, marks_of, speaker_of
 from unfray.store import ThreadStore
 from unfray.store.branch import Branch
+from unfray.store.elsewhere import Elsewhere
 from unfray.text import one_line
 
 _SIGNS = {"system": "█", "tools": "▚", "summary": "▓", "entities": "▞", "recalled": "▒", "recent": "░"}
@@ -33,6 +35,7 @@ class Explanation:
     recalled: dict[int, BaseMessage]
     shortened: dict[int, BaseMessage]
     summary: str
+    recalled_elsewhere: Sequence[Elsewhere] = ()  # from the user's other threads, as far as they still show them
 
     def __str__(self) -> str:
         parts = {name: self.parts[name] for name in _SIGNS if self.parts.get(name)}
@@ -56,6 +59,8 @@ class Explanation:
             )
         if self.recalled:
             lines += ["Recalled, as bearing on the latest message:", *_listed(self.recalled)]
+        for thread_id, group in groupby(self.recalled_elsewhere, lambda each: each.thread_id):
+            lines += [f"Recalled from thread {thread_id}:", *_listed({each.position: each.message for each in group})]
         if self.shortened:
             lines += ["Shortened, as too long for the budget:", *_listed(self.shortened)]
         return "\n".join(lines)
@@ -92,7 +97,14 @@ def explain(
         recalled=deepcopy(transcript.read(account["recalled"])),
         shortened=deepcopy(transcript.read(account["shortened"])),
         summary=summary or "",
+        recalled_elsewhere=deepcopy(_elsewhere(transcript.branch, account)),
     )
+
+
+def _elsewhere(branch: Branch | None, account: RequestAccount) -> list[Elsewhere]:
+    wanted = [(thread, row) for thread, row in account.get("elsewhere", [])]
+    found = branch.read_elsewhere(wanted) if branch and wanted else {}
+    return [found[key] for key in wanted if key in found]
 
 
 def _listed(messages: Mapping[int, BaseMessage]) -> list[str]:

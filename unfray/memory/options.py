@@ -1,7 +1,7 @@
 """The settings of memory, and how they share out a budget."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from langchain_core.embeddings import Embeddings
 
@@ -26,12 +26,16 @@ class Memory:
     """Adds meaning to keyword recall."""
     model: ModelLike = None
     """Who writes the summary and the entities. By default the agent's model."""
+    scope: Literal["thread", "user"] = "thread"
+    """What recall covers: this thread, or all those of the run's `user_id`."""
 
     def __post_init__(self) -> None:
         if self.max_tokens is not None and self.max_tokens < SMALLEST_BUDGET:
             raise ConfigError(f"The token budget must be at least {SMALLEST_BUDGET}, not {self.max_tokens}.")
         if self.max_messages is not None and self.max_messages < 1:
             raise ConfigError(f"The message window must be at least 1, not {self.max_messages}.")
+        if self.scope not in ("thread", "user"):
+            raise ConfigError(f"The scope is 'thread' or 'user', not {self.scope!r}.")
 
 
 class Shares(NamedTuple):
@@ -48,5 +52,5 @@ class Shares(NamedTuple):
         summary = min(free // 8, 200 if endpoint.embedded else 1000) if memory.summary else 0
         entities = min(free // 8, 800) if memory.entities else 0
         # No provider has recalled turns in its cache, and the embedded model reads slowly.
-        recalled = (300 if endpoint.embedded else 2750) if memory.recall else 0
+        recalled = (300 if endpoint.embedded else 3500) if memory.recall else 0
         return cls(free, summary, entities, recalled, free - summary - entities - min(recalled, free * 3 // 8))

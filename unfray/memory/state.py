@@ -35,7 +35,7 @@ class MemoryOutput(TypedDict, total=False):
 
 class MemoryState(MemoryOutput, total=False):
     fold: Fold
-    recalled: list[int]  # the positions of the messages that this turn quotes
+    recalled: list[int | list[int]]  # the passages that this turn quotes, as `Passage.for_state` gives them
 
 
 def fold_within(fold: Fold, unchanged: Sequence[BaseMessage]) -> Fold:

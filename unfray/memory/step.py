@@ -2,23 +2,23 @@
 
 import logging
 from collections.abc import Sequence
-from contextlib import nullcontext
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from langchain_core.messages import BaseMessage
 
 from unfray.errors import ConfigError, ModelError
-from unfray.memory import recall
 from unfray.memory.entities import ENTITIES_ID, Ledger, read_piece
 from unfray.memory.memo import Memo
 from unfray.memory.options import Memory, Shares
 from unfray.memory.pieces import MOST_PIECES, Place
+from unfray.memory.query import query_for
+from unfray.memory.recall import Reach, recall
 from unfray.memory.state import MemoryState
 from unfray.memory.summary import SUMMARY_ID, Progress, summarise
 from unfray.memory.transcript import Transcript, count_through
 from unfray.memory.view import View
-from unfray.memory.viewing import question_of
+from unfray.memory.viewing import clock_of, question_of
 from unfray.memory.window import fold_point, latest_question, weights
 from unfray.memory.withheld import Refusals, ban, by_position, screened
 from unfray.messages.convert import type_of
@@ -71,8 +71,9 @@ class MemoryStep:
         shares = view.shares(endpoint, budget, view.offered(endpoint, budget, cut=False))
         fold = state["fold"] = state["fold"].copy()
         unseen = await self._fold(state, view, shares, endpoint, caller)
-        if opens_turn and unseen and self.memory.recall:
-            state["recalled"] = await self._recall(state, transcript, unseen, shares, endpoint)
+        reach = Reach(unseen, view.across_threads)
+        if opens_turn and (unseen or view.across_threads) and self.memory.recall:
+            state["recalled"] = await self._recall(state, transcript, reach, shares, caller)
         if refused := caller.findings.refused:
             fold["withheld"] = ban(fold.get("withheld", {}), state["messages"], refused)
 
@@ -81,7 +82,7 @@ class MemoryStep:
         fold = state.get("fold", {})
         if not (findings.left_out or fold.get("suspects")):
             return {}
-        shown = (*view.messages.values(), *view.recalled.values())
+        shown = (*view.messages.values(), *(source.message for source in view.recalled.values()))
         withheld = ban(fold.get("withheld", {}), shown, findings.refused)
         update: dict[str, Any] = {"fold": fold | {"withheld": withheld, "suspects": sorted(findings.suspects)}}
         if not state.get("messages_offset"):
@@ -162,20 +163,15 @@ class MemoryStep:
         return now.covered(leaving)
 
     async def _recall(
-        self, state: MemoryState, transcript: Transcript, before: int, shares: Shares, endpoint: Endpoint
-    ) -> list[int]:
+        self, state: MemoryState, transcript: Transcript, reach: Reach, shares: Shares, caller: Caller
+    ) -> list[int | list[int]]:
         question, asked = question_of(state), latest_question(state["messages"]) or 0
-        if not (query := recall.query_for(question, state["messages"][max(0, asked - 12) : asked])):
+        earlier = state["messages"][max(0, asked - 12) : asked]
+        if not (query := query_for(question, clock_of(state, caller.config), earlier)):
             return []
-        meaning = await self._semantic.scores(transcript, question, before) if self._semantic else {}
-        tokens = min(shares.recalled, shares.free)
-
-        def choose() -> list[int]:
-            with transcript.branch.reading() if transcript.branch else nullcontext():
-                ranked = recall.ranked(transcript, query, before, meaning)
-                return recall.choose(transcript, ranked, question, tokens, endpoint.estimator)
-
-        return await offload(choose)
+        meaning = await self._semantic.meaning(transcript, question, reach) if self._semantic else None
+        passages = await offload(recall, transcript, query, reach, min(shares.recalled, shares.free), meaning)
+        return [passage.for_state() for passage in passages]
 
     @cached_property
     def _semantic(self) -> "SemanticSearch | None":

@@ -1,20 +1,25 @@
 """All the messages of the current thread, whether they lie in the state or have left it for a store."""
 
-from array import array
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Protocol
 
 from langchain_core.messages import BaseMessage
 
 from unfray.cache import LRUCache
-from unfray.store import ranking
+from unfray.messages.marks import full_text, time_of
+from unfray.search.bm25 import Corpus
+from unfray.search.catalog import Catalog
+from unfray.search.passages import passages_of
 from unfray.store.branch import Branch
+from unfray.store.ranges import Ranges
 
 Placed = dict[int, BaseMessage]  # messages by their position in the transcript
 
-_CHUNK = 64
-_indexed: LRUCache["array[int]"] = LRUCache(1024, max_bytes=32_000_000)
+_STATE_THREAD = 1  # the key that a state's messages have in their catalog
+# So that a history that is passed in again is not indexed again. Each has its rows, by a message's position and hash.
+_catalogs: LRUCache[tuple[Catalog, dict[tuple[int, int], int]]] = LRUCache(256, max_bytes=32_000_000)
 
 
 class Transcript(Protocol):
@@ -38,8 +43,8 @@ class Transcript(Protocol):
     def locate(self, ids: Sequence[str]) -> Placed:
         """Those of these messages that it holds, in its own order."""
 
-    def search(self, query: Mapping[str, float], before: int) -> dict[int, float]:
-        """The keyword scores of the messages before a position."""
+    def corpus(self) -> AbstractContextManager[Corpus]:
+        """The index that holds these messages. Within the block, use the store only through this transcript."""
 
 
 def size_of(transcript: Transcript) -> int:
@@ -66,12 +71,18 @@ class StateTranscript:
         wanted = set(ids)
         return {at: message for at, message in enumerate(self.messages) if message.id in wanted}
 
-    def search(self, query: Mapping[str, float], before: int) -> dict[int, float]:
-        texts = list(map(ranking.searchable, self.messages[:before]))
-        runs = [_postings(start, tuple(texts[start : start + _CHUNK])) for start in range(0, before, _CHUNK)]
-        weights = {_number(term): weight for term, weight in query.items()}
-        found = {term: [posting for run in runs for posting in ranking.of_term(run, term)] for term in weights}
-        return ranking.score(weights, found, before)
+    @contextmanager
+    def corpus(self) -> Iterator[Corpus]:
+        hashes = [hash((each.type, each.name, full_text(each), time_of(each))) for each in self.messages]
+        catalog, rows = _catalogs.take(key := hash(tuple(map(full_text, self.messages[:2])))) or (Catalog(), {})
+        if len(rows) > 2 * len(hashes):  # most of them are another conversation's, which began the same
+            catalog, rows = Catalog(), {}
+        new = [(at, each) for at, each in enumerate(hashes) if (at, each) not in rows]
+        rows |= {place: row for row, place in enumerate(new, len(rows))}
+        catalog.add(passages_of(((_STATE_THREAD, rows[at, each], self.messages[at]) for at, each in new), _number))
+        catalog.show({_STATE_THREAD: Ranges.of(map(rows.__getitem__, enumerate(hashes))).runs})
+        yield Corpus(catalog, _number, _STATE_THREAD)
+        _catalogs.put(key, (catalog, rows), catalog.nbytes + 200 * len(rows))
 
 
 @dataclass(frozen=True)
@@ -96,18 +107,9 @@ class StoredTranscript:
             found |= self.branch.locate(gone, self.offset)
         return dict(sorted(found.items()))
 
-    def search(self, query: Mapping[str, float], before: int) -> dict[int, float]:
-        return self.branch.search(query, before)
+    def corpus(self) -> AbstractContextManager[Corpus]:
+        return self.branch.corpus()
 
 
 def _number(term: str) -> int:
     return hash(term) & 0xFFFFFFFF
-
-
-def _postings(start: int, texts: tuple[str, ...]) -> Sequence[int]:
-    """Remembered by content, so that a history that is passed in again is not indexed again."""
-    key = (start, hash(texts))
-    if (run := _indexed.get(key)) is None:
-        run = array("Q", ranking.postings(enumerate(texts, start), _number))
-    _indexed.put(key, run, len(run) * run.itemsize)
-    return run

@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
 from unfray.errors import ConfigError
-from unfray.memory import recall
+from unfray.memory.clock import Clock
 from unfray.memory.entities import ENTITIES_ID, Ledger, describe
 from unfray.memory.options import Memory, Shares
+from unfray.memory.passage import Passage, Source
 from unfray.memory.pieces import lines
+from unfray.memory.quoting import NOTHING, Quotation, quote
 from unfray.memory.shorten import level, shortened, within
 from unfray.memory.summary import SUMMARY, SUMMARY_ID
 from unfray.memory.transcript import Placed
@@ -47,9 +49,14 @@ class View:
     folded: int = 0
     summary: str = ""
     entities: Ledger = field(default_factory=dict)
-    recalled: Placed = field(default_factory=dict)  # the best first
+    recalled: Mapping[Passage, Source] = field(default_factory=dict)  # the best first
+    clock: Clock | None = None  # that dates them
     ending: Sequence[BaseMessage] = ()  # a warning or a correction, for this request alone
     prompt_marks: Mapping[str, Any] = field(default_factory=dict)  # each `cache_control` that the prompt was given with
+
+    @property
+    def across_threads(self) -> bool:
+        return self.memory.scope == "user"
 
     def shares(self, endpoint: Endpoint, budget: int, own: Sequence[str] = ()) -> Shares:
         free = budget - endpoint.overhead(self.prompt, self._tools_with(own))
@@ -82,7 +89,7 @@ class View:
         return replace(
             self,
             messages={at: withhold(message) if message.id in ids else message for at, message in self.messages.items()},
-            recalled={at: message for at, message in self.recalled.items() if message.id not in ids},
+            recalled={passage: source for passage, source in self.recalled.items() if source.message.id not in ids},
             summary="" if SUMMARY_ID in ids else self.summary,
             entities={} if ENTITIES_ID in ids else self.entities,
         )
@@ -95,7 +102,7 @@ class View:
 
     def offered(self, endpoint: Endpoint, budget: int, *, cut: bool) -> list[str]:
         """The history tools that have something to find. The embedded model only stumbles over them."""
-        searches = bool(self.folded and self.memory.recall)
+        searches = bool(self.folded or self.across_threads) and self.memory.recall
         wanted = {"search_history": searches, "read_message": searches or cut}
         names = [name for name in self.own_tools if wanted[name] and not endpoint.embedded]
         return names if names and self.shares(endpoint, budget).free >= _ROOM_FOR_OWN_TOOLS else []
@@ -114,8 +121,7 @@ class View:
         rules = within(rules, recent.cap, estimator)
 
         spare = room - recent.tokens - estimator.text(rules)
-        unseen = {at: message for at, message in self.recalled.items() if at not in recent.shown}
-        quoted, chosen, _ = recall.quote(unseen, question, shares.recalled, spare, estimator)
+        quoted, chosen, _ = self._quotation(recent, question, shares.recalled, spare, estimator)
 
         messages = list(recent.shown.values())
         asked = latest_question(messages)
@@ -135,13 +141,17 @@ class View:
         request.account = self._account(parts, recent.first, list(chosen), recent.shortened)
         return request
 
+    def _quotation(self, recent: _Recent, question: str, cap: int, room: int, estimator: TokenEstimator) -> Quotation:
+        unseen = {key: source for key, source in self.recalled.items() if key.thread or key.at not in recent.shown}
+        return quote(unseen, question, self.clock, cap, room, estimator) if unseen and self.clock else NOTHING
+
     def _cache_hints(self, rules: str) -> CacheHints:
         marks = marks_in(message for message in self.messages.values() if type_of(message) == "system")
         stable = "\n\n".join(filter(None, [self.prompt, rules]))
         return CacheHints({**self.prompt_marks, **marks}, stable, history_slides=bool(self.memory.max_messages))
 
     def _sources(
-        self, notes: Mapping[str, str], quoted: Mapping[int, str], recent: _Recent, estimator: TokenEstimator
+        self, notes: Mapping[str, str], quoted: Mapping[Passage, str], recent: _Recent, estimator: TokenEstimator
     ) -> list[BaseMessage]:
         """Each part of a request as a message of its own, under the id by which it can be left out."""
         rules = (as_seen(message) for message in self.messages.values() if type_of(message) == "system")
@@ -149,7 +159,7 @@ class View:
             SystemMessage(self.prompt, id=None),
             *(SystemMessage(within(text_of(rule), recent.cap, estimator), id=rule.id) for rule in rules),
             *(SystemMessage(text, id=name) for name, text in notes.items()),
-            *(HumanMessage(line, id=self.recalled[at].id) for at, line in quoted.items()),
+            *(HumanMessage(line, id=self.recalled[passage].message.id) for passage, line in quoted.items()),
             *recent.shown.values(),
             *fixed(self.ending),
         ]
@@ -174,8 +184,12 @@ class View:
         first = next((at for at in places[cut:] if at >= self.folded), self.folded) if cut else self.folded
         return _Recent(shown, [at for at in shown if shown[at] is not talk[at]], first, tokens, cap)
 
-    def _account(self, parts: dict[str, int], first: int, recalled: list[int], cut: list[int]) -> RequestAccount:
-        return {"parts": parts, "folded": self.folded, "first": first, "recalled": recalled, "shortened": cut}
+    def _account(self, parts: dict[str, int], first: int, quoted: list[Passage], cut: list[int]) -> RequestAccount:
+        own = list(dict.fromkeys(passage.at for passage in quoted if not passage.thread))
+        account = RequestAccount(parts=parts, folded=self.folded, first=first, recalled=own, shortened=cut)
+        if elsewhere := dict.fromkeys((passage.thread, passage.at) for passage in quoted if passage.thread):
+            account["elsewhere"] = list(map(list, elsewhere))
+        return account
 
     def _as_one_text(self, endpoint: Endpoint, budget: int) -> Request:
         """The last resort, where even the bare bones of the last tool round are too much."""

@@ -4,7 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from langchain_core.runnables import RunnableConfig
+
+from unfray.memory.clock import Clock
 from unfray.memory.options import Memory
+from unfray.memory.passage import Passage, read_sources
 from unfray.memory.state import MemoryState
 from unfray.memory.transcript import Transcript, count_through
 from unfray.memory.view import View
@@ -46,11 +50,18 @@ async def build_view(memory: Memory, preamble: Preamble, state: MemoryState, tra
     )
 
 
-async def with_recalled(view: View, state: MemoryState, transcript: Transcript) -> View:
-    if not (positions := state.get("recalled")):
+async def with_recalled(view: View, state: MemoryState, transcript: Transcript, config: RunnableConfig) -> View:
+    passages = [Passage.from_state(each) for each in state.get("recalled") or ()]
+    if not (passages := [passage for passage in passages if view.across_threads or not passage.thread]):
         return view
-    found, withheld = await offload(transcript.read, positions), state.get("fold", {}).get("withheld", {})
-    return replace(view, recalled={at: m for at, m in found.items() if screened(m, withheld) is m})
+    found, withheld = await offload(read_sources, transcript, passages), state.get("fold", {}).get("withheld", {})
+    allowed = {key: source for key, source in found.items() if screened(source.message, withheld) is source.message}
+    return replace(view, recalled=allowed, clock=clock_of(state, config))
+
+
+def clock_of(state: MemoryState, config: RunnableConfig) -> Clock:
+    at = latest_question(state["messages"])
+    return Clock.at(None if at is None else state["messages"][at], config)
 
 
 def question_of(state: MemoryState) -> str:

@@ -25,6 +25,7 @@ class RequestAccount(TypedDict):
     first: int  # of the recent messages
     recalled: list[int]
     shortened: list[int]
+    elsewhere: NotRequired[list[list[int]]]  # recalled from other threads: the store's [thread, row] of each
     budget: NotRequired[int]
     estimate: NotRequired[int]
     tally: NotRequired[Sequence[int]]

@@ -1,6 +1,7 @@
 """A play's transcript as one side sees it: its own turns as the assistant's, and the other's as the user's."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from itertools import takewhile
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
@@ -12,8 +13,7 @@ from unfray.messages.marks import marks_of, text_of
 from unfray.roleplay import prompts
 from unfray.roleplay.script import Script, Side, is_accepted, is_interrupted, side_of, turn_start
 from unfray.roleplay.state import PlayState, fold_of
-
-_HITS, _MOST_CHECKED = 24, 240  # a search makes sure of this many of its best hits, and reads at most so many for that
+from unfray.search.bm25 import Corpus
 
 
 class SideTranscript:
@@ -41,19 +41,8 @@ class SideTranscript:
     def locate(self, ids: Sequence[str]) -> Placed:
         return self._as_seen(self._whole.locate(ids))
 
-    def search(self, query: Mapping[str, float], before: int) -> dict[int, float]:
-        """The index holds both sides' messages. Those that this side cannot see must not crowd out its own."""
-        scores = self._whole.search(query, before)
-        best, visible = sorted(scores, key=scores.__getitem__, reverse=True)[:_MOST_CHECKED], 0
-        for start in range(0, len(best), _HITS):
-            for at, message in self.read(best[start : start + _HITS]).items():
-                if message.type == "system":
-                    del scores[at]
-                else:
-                    visible += 1
-            if visible >= _HITS:
-                break
-        return scores
+    def corpus(self) -> AbstractContextManager[Corpus]:
+        return self._whole.corpus()
 
     def _count_folded(self) -> int:
         last_id = self._fold.get("to")

@@ -75,6 +75,8 @@ class PlaySpec:
         if self.human not in (None, "user", "cut_in"):
             raise ConfigError(f"human must be 'user', 'cut_in' or None, not {self.human!r}.")
         self.sides = {side: self._side(side) for side in SIDES}
+        if any(side.memory.scope == "user" for side in self.sides.values()):
+            raise ConfigError('A play has no user. Memory(scope="user") is for create_agent.')
         if unknown := set(self.approve).difference(*(side.toolbox for side in self.sides.values())):
             raise ConfigError(f"Approval is asked for {min(unknown)}, but neither side has such a tool.")
         self._caps = Caps(self.max_rounds, self.max_total_tokens)

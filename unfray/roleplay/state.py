@@ -19,7 +19,7 @@ class SideMemory(TypedDict, total=False):
     fold: Fold
     summary: str
     entities: dict[str, dict[str, Any]]
-    recalled: list[int]
+    recalled: list[int | list[int]]
     turn: TurnProgress
 
 

@@ -21,6 +21,7 @@ from unfray.runtime.checkpointers import thread_of
 from unfray.runtime.chunks import is_pause, payload_of
 from unfray.runtime.intake import admit, as_state
 from unfray.runtime.nesting import outputs_for_parent
+from unfray.runtime.ownership import USER_SCOPE, claim_thread, refuse_other_user
 from unfray.runtime.stopping import cancellable, interruptible
 from unfray.runtime.thread import Thread
 from unfray.runtime.tool_watch import as_sub_agent
@@ -81,6 +82,8 @@ class ThreadGraph(CompiledStateGraph[Any, Any, Any, Any]):
         merged = ensure_config(self.config, config)
         run, pauses = Run(run_of(merged) if _is_nested(merged) else None, self.channels), []
         async with as_sub_agent(run), self._locked(merged) as (turn, waiter):
+            if turn and USER_SCOPE in (self.config or {}).get("configurable", {}):
+                await claim_thread(turn.thread.transcript({}), merged, run)
             given = await self._input_for(given, turn, merged)
             options = self._options_for(options, given, merged)
             config = patch_configurable(
@@ -156,6 +159,7 @@ class ThreadGraph(CompiledStateGraph[Any, Any, Any, Any]):
         start = given.get("checkpoint_map", {}).get("") if given.get("checkpoint_ns") else given.get("checkpoint_id")
         async with thread.lock() as waiter:
             turn = Turn(self, kind_of_graph(self), thread, start)
+            await refuse_other_user(thread.transcript({}), merged)
             await turn.settle_address()
             yield turn, waiter
 

@@ -1,11 +1,11 @@
 """A history that a client sends again: reading enough of the thread to align it, and finding where it differs."""
 
-import heapq
 from collections.abc import Sequence
 from itertools import dropwhile
 
 from langchain_core.messages import BaseMessage, HumanMessage, RemoveMessage
 
+from unfray.memory.ranking import best_first
 from unfray.memory.transcript import Placed, Transcript, size_of
 from unfray.messages.alignment import Alignment, align
 from unfray.messages.convert import type_of
@@ -16,6 +16,7 @@ from unfray.text import terms
 
 _SPARE_TURNS = 4  # read beyond the history's own length, for those that the client forgot or takes back
 _CLUES = 3  # how many of the history's last messages are looked up, and how many hits of each are tried
+_MOST_POSTINGS = 10_000
 
 
 def may_repeat(messages: Sequence[BaseMessage], transcript: Transcript) -> bool:
@@ -71,9 +72,12 @@ def _search(history: list[BaseMessage], transcript: Transcript) -> set[int]:
     """The positions of the thread's messages that are most like the history's last."""
     texts = [text for message in history if type_of(message) in ("human", "ai") and (text := text_of(message))]
     found = set()
-    for text in texts[-_CLUES:]:
-        scores = transcript.search(dict.fromkeys(terms(text[:300]), 1.0), size_of(transcript))
-        found |= {at for _, at in heapq.nlargest(_CLUES, zip(scores.values(), scores, strict=True))}
+    with transcript.corpus() as corpus:
+        position = corpus.catalog.places.position
+        within = (corpus.catalog.entries.thread == corpus.thread) & (position >= 0)
+        for text in texts[-_CLUES:]:
+            scores = corpus.scores(dict.fromkeys(terms(text[:300]), 1.0), within, _MOST_POSTINGS)
+            found.update(position[best_first(scores, _CLUES)].tolist())
     return found
 
 

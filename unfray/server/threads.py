@@ -13,7 +13,7 @@ from starlette.concurrency import run_in_threadpool
 
 from unfray.graphs import ThreadGraph
 from unfray.memory import explain
-from unfray.memory.recall import excerpt
+from unfray.memory.quoting import excerpt
 from unfray.messages.marks import full_text, speaker_of
 from unfray.models.tokens import TokenEstimator
 from unfray.runtime.checkpointers import thread_of

@@ -1,5 +1,6 @@
 """Persistence and search."""
 
-from unfray.store.threads import Hit, ThreadInfo, ThreadStore
+from unfray.store.searching import Hit
+from unfray.store.threads import ThreadInfo, ThreadStore
 
 __all__ = ["Hit", "ThreadInfo", "ThreadStore"]

@@ -1,6 +1,6 @@
 """The transcript that one checkpoint names, as the graphs read and amend it."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -10,9 +10,11 @@ from langchain_core.messages import BaseMessage, RemoveMessage
 from langgraph.checkpoint.base import CheckpointTuple
 
 from unfray.kinds import UNDECLARED
-from unfray.store import locks, memos, pruning, records, time_travel
+from unfray.search.bm25 import Corpus
+from unfray.store import elsewhere, locks, memos, pruning, records, time_travel, users
 from unfray.store.checkpoint import Record
 from unfray.store.database import NoSuchThread
+from unfray.store.elsewhere import Elsewhere
 from unfray.store.ranges import Ranges
 from unfray.store.rows import Rows
 from unfray.store.saver import Saver, config_of
@@ -42,29 +44,42 @@ class Branch:
         if buffer := self.store._buffer(self.thread_id, self.ns):
             buffer.free_tasks.add(task_id)
 
-    @contextmanager
-    def reading(self) -> Iterator[None]:
-        """Let `search`, `read`, `locate` and `rows` share one transaction. Use the store in no other way meanwhile."""
-        with self._transcript(cached=False) as (rows, transcript):
-            token = _reading.set((self, rows, transcript))
-            try:
-                yield
-            finally:
-                _reading.reset(token)
-
     def read(self, positions: Iterable[int]) -> dict[int, BaseMessage]:
         """The messages are shared, and must not be changed."""
         with self._transcript() as (rows, transcript):
             return self._peek(rows, transcript, positions)
 
-    def read_ahead(self, positions: Iterable[int]) -> None:
-        """Within `reading`: fetch at once the messages that several calls of `read` may ask for."""
-        with self._transcript() as (rows, transcript):
-            rows.read_ahead(seq for at in positions if (seq := transcript.number(at)) is not None)
+    @contextmanager
+    def corpus(self) -> Iterator[Corpus]:
+        """The index that holds this branch. Within the block, use the store only by reading through this branch."""
+        with self._transcript(cached=False) as (rows, transcript), self.store._cache.corpus(rows, transcript) as corpus:
+            token = _reading.set((self, rows, transcript))
+            try:
+                yield corpus
+            finally:
+                _reading.reset(token)
 
-    def search(self, query: Mapping[str, float], before: int) -> dict[int, float]:
-        with self._transcript(cached=False) as (rows, transcript):
-            return self.store._cache.scores(rows, query, transcript[:before])
+    def claim(self, user_id: object, *, temporary: bool) -> None:
+        """Give the thread its owner, or make sure that it has this one."""
+        self.store._claim(self.thread_id, user_id, temporary=temporary)
+
+    def require_owner(self, user_id: object) -> None:
+        """Make sure that the thread is this user's, or nobody's."""
+        with suppress(NoSuchThread), self.store._transaction(self.thread_id) as rows:
+            users.require_owner(rows, user_id)
+
+    def read_elsewhere(self, wanted: Collection[tuple[int, int]]) -> dict[tuple[int, int], Elsewhere]:
+        """By thread's key and row's number: those of these messages that the owner's threads show now."""
+        with self._transcript(cached=False) as (rows, _):
+            return elsewhere.read(rows, self.store._cache, wanted)
+
+    def sibling(self, thread_id: str) -> "Branch | None":
+        """Another thread, if both are part of one user's memory."""
+        with suppress(NoSuchThread), self.store._transaction(self.thread_id) as rows:
+            other = self.store._rows(rows.sql, thread_id)
+            if rows.is_shared and other.is_shared and rows.owner == other.owner:
+                return Branch(self.store, thread_id)
+        return None
 
     def locate(self, ids: Iterable[str], before: int) -> dict[int, BaseMessage]:
         """Those of these messages that stand before a position. They are shared, and must not be changed."""
@@ -177,6 +192,12 @@ class Branch:
 
 def amended(rows: Rows, record: Record, changes: Sequence[BaseMessage]) -> Record:
     """Write a checkpoint in which each message replaces or removes the one with its id, or else is added."""
+    changed = with_changes(rows, record, changes)
+    return records.derive(rows, record, changed.transcript, offset=changed.offset)
+
+
+def with_changes(rows: Rows, record: Record, changes: Sequence[BaseMessage]) -> Record:
+    """As `amended`, but only the messages are written."""
     transcript, offset = record.transcript, record.offset
     for change in changes:
         at = rows.position(change.id, transcript) if change.id else None
@@ -187,7 +208,7 @@ def amended(rows: Rows, record: Record, changes: Sequence[BaseMessage]) -> Recor
             transcript = transcript[:at] + new + transcript[at + 1 :]
             if at < offset and not new:
                 offset -= 1
-    return records.derive(rows, record, transcript, offset=offset)
+    return replace(record, lists=record.lists | {"messages": transcript}, offset=offset)
 
 
 def _derived_from(rows: Rows, record: Record, transcript: Ranges) -> tuple[dict[str, Any], int]:

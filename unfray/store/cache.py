@@ -1,6 +1,6 @@
 """What a store keeps in memory between transactions, by the thread's key. Each part is bounded in bytes."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
@@ -8,14 +8,17 @@ import cachetools
 from langchain_core.messages import BaseMessage
 
 from unfray.cache import LRUCache, footprint
+from unfray.search import passages
+from unfray.search.bm25 import Corpus
 from unfray.store import index
 from unfray.store.checkpoint import Record
-from unfray.store.codec import Blobs
+from unfray.store.codec import Blobs, build_message
+from unfray.store.index_reader import IndexReader
 from unfray.store.ranges import Ranges
 from unfray.store.rows import Known, Rows
 from unfray.text import forget_texts
 
-on_delete: list[Callable[[], None]] = [index.forget, forget_texts]  # for caches that hold text, but not by thread
+on_delete: list[Callable[[], None]] = [passages.forget, forget_texts]  # for caches that hold text, but not by thread
 
 _MB = 1_000_000
 _QUOTED_BYTES = 1_000_000  # of one thread. A message that would take a tenth of that is read each time
@@ -37,8 +40,9 @@ class Cache:
         self._states: LRUCache[State] = LRUCache(256, max_bytes=48 * _MB)
         self._running: dict[str, dict[tuple[int, bool], State]] = {}
         self._quoted: LRUCache[cachetools.LRUCache[int, BaseMessage]] = LRUCache(256, max_bytes=16 * _MB)
+        self._elsewhere: LRUCache[BaseMessage] = LRUCache(2048, max_bytes=8 * _MB)
         self._numbers: LRUCache[int] = LRUCache(4096)  # the rows of folded messages, by their ids
-        self._lexicons: LRUCache[index.Lexicon] = LRUCache(16)  # each has at most 2 MB
+        self._readers: LRUCache[IndexReader] = LRUCache(256, max_bytes=48 * _MB)  # by their index's key
         self.vectors: LRUCache[tuple[str, dict[int, bytes]]] = LRUCache(256, max_bytes=64 * _MB)  # a model's, by row
 
     @contextmanager
@@ -80,6 +84,14 @@ class Cache:
         self._quoted.put(rows.id, quoted, int(quoted.currsize))
         return found
 
+    def peek_elsewhere(self, rows: Rows, wanted: Collection[tuple[int, int]]) -> dict[tuple[int, int], BaseMessage]:
+        """As `peek`, for messages of other threads, by thread's key and row's number."""
+        found = {key: message for key in wanted if (message := self._elsewhere.get(key))}
+        for key, body in rows.bodies_of([key for key in wanted if key not in found]):
+            found[key] = message = build_message(rows.unpack(body))
+            self._elsewhere.put(key, message, footprint(message))
+        return found
+
     def positions(self, rows: Rows, ids: Iterable[str], within: Ranges) -> list[int]:
         """Where those of these messages stand that are in a transcript. Each step looks for the pinned ones."""
         found, unknown = [], []
@@ -95,17 +107,21 @@ class Cache:
                 found.append(at)
         return found
 
-    def scores(self, rows: Rows, query: Mapping[str, float], within: Ranges) -> dict[int, float]:
-        lexicon = self._lexicons.take(rows.id) or index.Lexicon()
-        scores = index.search(rows, query, within, lexicon)
-        self._lexicons.put(rows.id, lexicon)
-        return scores
+    @contextmanager
+    def corpus(self, rows: Rows, transcript: Ranges) -> Iterator[Corpus]:
+        """The index that holds this thread, which shows this transcript."""
+        key = index.scope_of(rows).id
+        reader = self._readers.take(key) or IndexReader()
+        yield reader.corpus(rows, transcript)
+        self._readers.put(key, reader, reader.nbytes)
 
     def forget(self, thread: int) -> None:
+        """Takes a thread's key, or that of a user's index."""
         for nested in (False, True):
             self._states.take((thread, nested))
-        for part in (self._quoted, self._lexicons, self.vectors):
+        for part in (self._quoted, self._readers, self.vectors):
             part.take(thread)
+        self._elsewhere.clear()
         for empty in on_delete:
             empty()
 

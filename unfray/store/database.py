@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from unfray.errors import ConfigError, StoreError, missing_extra
 from unfray.settings import settings
-from unfray.store import hidden, keys, locks, records
+from unfray.store import hidden, index, keys, locks, records, reindexing, users
 from unfray.store.batches import Batches
 from unfray.store.buffer import Buffer, Saved, running
 from unfray.store.cache import Cache
@@ -20,6 +20,8 @@ from unfray.store.sqlite import Sqlite
 
 if TYPE_CHECKING:
     from unfray.store.postgres import Postgres
+
+_COLUMNS = "id, size, indexed, epoch, owner, is_temporary"  # of a thread, as `Rows` takes them
 
 
 class NoSuchThread(StoreError, LookupError):
@@ -47,6 +49,7 @@ class Database:
         self._codec.allow(types)
         with suppress(StoreError):  # a database that cannot be written can still be read
             self._erase_leftovers()
+            self._finish_upgrade()
 
     def close(self) -> None:
         try:
@@ -80,6 +83,9 @@ class Database:
             if buffer := running.get((self._identity, str(thread_id))):
                 buffer.flush()
 
+    def _flush_all(self) -> None:
+        self._flush(*(thread_id for _, thread_id in list(running)))
+
     def _bypassing(self, thread_id: str) -> AbstractContextManager[None]:
         buffer = running.get((self._identity, str(thread_id)))
         return buffer.bypassed() if buffer else nullcontext()
@@ -106,7 +112,7 @@ class Database:
         """For reading a held thread's messages and values. A transaction begins only if the cache lacks some."""
         with ExitStack() as stack:
             begun = cache(lambda: stack.enter_context(self._transaction(thread_id)))
-            rows = Rows(lambda *query: begun().sql(*query), self._codec, thread_id, saved.thread)
+            rows = Rows(lambda *query: begun().sql(*query), self._codec, saved.thread, thread_id)
             self._cache.fill(rows, "")
             yield rows
 
@@ -135,27 +141,75 @@ class Database:
         return rows
 
     @contextmanager
-    def _building(self, thread_ids: Collection[str]) -> Iterator[tuple[Batches, dict[str, Rows]]]:
+    def _building(
+        self, thread_ids: Collection[str], user_id: object = None, *, temporary: bool = False
+    ) -> Iterator[tuple[Batches, dict[str, Rows]]]:
         """New threads, to be filled. Nobody sees them until the block is over, and then they appear together."""
         with self._hidden_names() as prefix, self._write_long() as sql:
             built = {}
             for thread_id in thread_ids:
+                owner, is_temporary = user_id, temporary
                 with suppress(NoSuchThread):
-                    records.require_new(self._rows(sql, thread_id))
-                built[thread_id] = self._rows(sql, thread_id, write=True, create=True, prefix=prefix)
-                built[thread_id].give_way = sql.give_way
+                    records.require_new(vacant := self._rows(sql, thread_id))
+                    if vacant.owner and user_id in (None, users.owner_of(vacant)):
+                        owner, is_temporary = users.owner_of(vacant), temporary or vacant.is_temporary
+                built[thread_id] = rows = self._rows(sql, thread_id, write=True, create=True, prefix=prefix)
+                rows.give_way, rows.is_hidden = sql.give_way, True
+                if owner is not None:
+                    users.give(rows, owner, temporary=is_temporary)
                 sql.give_way()
             yield sql, built
+            for rows in {index.scope_of(rows).id: rows for rows in built.values()}.values():
+                index.follow(rows, batch=index.BATCH)
             sql.check()
             for thread_id, rows in built.items():
                 hidden.show(rows, _key(thread_id))
 
+    @contextmanager
+    def _building_like(self, source_id: str, thread_id: str) -> Iterator[tuple[Batches, Rows]]:
+        """One new thread, with the owner of another."""
+        with self._transaction(source_id) as source:
+            user_id, temporary = users.owner_of(source), bool(source.is_temporary)
+        with self._building([thread_id], user_id, temporary=temporary) as (sql, built):
+            yield sql, built[thread_id]
+
+    def _claim(self, thread_id: str, user_id: object, *, temporary: bool | None = None) -> None:
+        """Give a thread its owner, or make sure that it has this one. The caller holds its lock.
+
+        It is made if it is new. With `temporary` as None, it may be either.
+        """
+        users.name_of(user_id)
+        with suppress(NoSuchThread), self._transaction(thread_id) as rows:
+            users.require_owner(rows, user_id)
+            if temporary and rows.is_shared:
+                raise ConfigError(
+                    f"Thread {thread_id!r} is part of its user's memory, so it cannot be temporary. Start a new one."
+                )
+            if rows.owner:
+                return
+        with self._bypassing(thread_id), self._write_long(thread_id) as sql:
+            rows = self._rows(sql, thread_id, write=True, create=True)
+            users.require_owner(rows, user_id)
+            if rows.owner:
+                return
+            users.give(rows, user_id, temporary=bool(temporary))
+            if rows.is_shared:
+                index.drop(rows)
+                transcript, rows.give_way = records.latest(rows).transcript, sql.give_way
+                index.follow(rows, transcript)
+
     def _erase(self, thread_id: str, *, leave_empty: bool = False) -> None:
+        erased = []
         with self._bypassing(thread_id), self._hidden_names() as prefix, self._write_long(thread_id) as sql:
-            erased = hidden.hide(sql, _key(thread_id), prefix)
-            if leave_empty:
-                self._rows(sql, thread_id, write=True, create=True)
-            hidden.erase(sql, prefix)
+            with suppress(NoSuchThread):
+                rows = self._rows(sql, thread_id, write=True)
+                hidden.hide(rows, prefix)
+                erased += [rows.id, -rows.owner]
+                if leave_empty:
+                    empty = self._rows(sql, thread_id, write=True, create=True)
+                    if rows.owner:
+                        users.give(empty, users.owner_of(rows), temporary=rows.is_temporary)
+            hidden.erase(sql, self._codec, prefix)
         for thread in erased:
             self._cache.forget(thread)
         self._codec.term.cache_clear()
@@ -169,7 +223,7 @@ class Database:
             yield prefix
         except BaseException:
             with suppress(StoreError), self._write_long() as sql:
-                hidden.erase(sql, prefix)
+                hidden.erase(sql, self._codec, prefix)
             raise
         finally:
             if release:
@@ -182,10 +236,26 @@ class Database:
             if release := self._db.try_lock(prefix):
                 try:
                     with self._write_long() as sql:
-                        hidden.erase(sql, prefix)
+                        hidden.erase(sql, self._codec, prefix)
                 finally:
                     release()
                 self._db.scrub()
+
+    def _finish_upgrade(self) -> None:
+        with self._db.transaction() as reading:
+            if not reindexing.is_due(reading):
+                return
+
+        def locked(thread: int) -> Rows | None:
+            found = sql(f"UPDATE unfray_threads SET size = size WHERE id = ? RETURNING {_COLUMNS}", thread)
+            return Rows(sql, self._codec, thread, "", *found[0][1:]) if found else None
+
+        if release := self._db.try_lock(hidden.MARK):  # else another process is at it
+            try:
+                with self._write_long() as sql:
+                    reindexing.finish(sql, locked)
+            finally:
+                release()
 
     def _rows(
         self,
@@ -198,30 +268,38 @@ class Database:
         expected: int = 0,
     ) -> Rows:
         """A writer that is going to `save` about `expected` new messages spares a statement by saying so."""
-        name, now, columns = prefix + _key(thread_id), time.time(), "id, size, indexed, epoch"
+        name, now = prefix + _key(thread_id), time.time()
         if write:
             update = "UPDATE unfray_threads SET updated = ?, size = size + ? WHERE name = ?"
-            found = sql(f"{update} RETURNING id, size - ?, indexed, epoch, ?", now, expected, name, expected, expected)
+            found = sql(f"{update} RETURNING {_COLUMNS}", now, expected, name)
         else:
-            found = sql(f"SELECT {columns} FROM unfray_threads WHERE name = ?", name)
+            found = sql(f"SELECT {_COLUMNS} FROM unfray_threads WHERE name = ?", name)
         if create and not found:
             found = sql(
-                "INSERT INTO unfray_threads (name, created, updated) VALUES (?, ?, ?)"
-                f" ON CONFLICT (name) DO UPDATE SET updated = excluded.updated RETURNING {columns}",
-                *(name, now, now),
+                "INSERT INTO unfray_threads (name, created, updated, size) VALUES (?, ?, ?, ?)"
+                " ON CONFLICT (name) DO UPDATE SET size = unfray_threads.size + excluded.size"
+                f" RETURNING {_COLUMNS}",
+                *(name, now, now, expected),
             )
         if not found:
             raise NoSuchThread(f"There is no thread {thread_id!r} in {self._db.where}.")
-        return Rows(sql, self._codec, str(thread_id), *found[0])
+        key, size, *rest = found[0]
+        rows = Rows(sql, self._codec, key, str(thread_id), size - expected, *rest)
+        rows.expected = expected
+        if write and rows.is_shared:
+            users.lock(rows, rows.owner)  # before any blob, so that all writers lock in one order
+        return rows
 
     def _names(
-        self, prefix: str = "", limit: int | None = None, offset: int = 0, before: float = 1e18
+        self, prefix: str = "", limit: int | None = None, offset: int = 0, before: float = 1e18, user_id: object = None
     ) -> Sequence[str]:
+        owned = "" if user_id is None else "owner = (SELECT id FROM unfray_users WHERE name = ?) AND"
         with self._db.transaction() as sql:
             found = sql(
-                "SELECT name FROM unfray_threads WHERE name >= ? AND name < ? AND updated < ?"
+                f"SELECT name FROM unfray_threads WHERE {owned} name >= ? AND name < ? AND updated < ?"
                 " ORDER BY updated DESC LIMIT ? OFFSET ?",
-                *(_key(prefix), _key(prefix) + b"\xff", before, 2**62 if limit is None else limit, offset),
+                *([] if user_id is None else [users.name_of(user_id)]),
+                *(*bounds_of(prefix), before, 2**62 if limit is None else limit, offset),
             )
         return [name.decode(errors="surrogatepass") for (name,) in found]
 
@@ -237,6 +315,11 @@ def _connect(db: str | os.PathLike[str], found: Founder) -> "Sqlite | Postgres":
     except ImportError:
         raise missing_extra("PostgreSQL", "postgres") from None
     return Postgres(f"postgresql://{rest}", found)
+
+
+def bounds_of(prefix: str) -> tuple[bytes, bytes]:
+    """Between these lie the stored names of the threads whose ids begin so."""
+    return _key(prefix), _key(prefix) + hidden.MARK
 
 
 def _key(thread_id: str) -> bytes:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import islice
 
 from unfray.kinds import Derived
-from unfray.store import index, records, time_travel
+from unfray.store import records, time_travel
 from unfray.store.checkpoint import Record
 from unfray.store.ranges import Ranges
 from unfray.store.rows import Rows
@@ -25,7 +25,6 @@ def copy_line(source: Rows, last: Record, target: Rows) -> Record:
     shown, unshown = _sort_rows(source, line)
     keys = _copy_messages(source, shown, target)
     edits = _edits(source, unshown, keys)
-    index.build(target, shown)
     for record in _cleaned(target, line, unshown, edits):
         if record.id in with_blobs:
             _release_unneeded(target, record)

@@ -7,9 +7,11 @@ import secrets
 import time
 from dataclasses import replace
 
-from unfray.store import records
+from unfray.store import index, records, users
 from unfray.store.batches import Batches
-from unfray.store.rows import Rows, free_blob
+from unfray.store.codec import Codec
+from unfray.store.ranges import Ranges
+from unfray.store.rows import Rows, Scoped, free_blob
 from unfray.store.schema import Sql
 
 MARK = b"\xff"
@@ -19,7 +21,6 @@ _KEYS = {
     "messages": "seq",
     "checkpoints": "ns, id",
     "writes": "ns, checkpoint, task, idx",
-    "postings": "node",
     "vectors": "model, seq",
 }
 
@@ -33,24 +34,40 @@ def prefixes(sql: Sql) -> set[bytes]:
     return {bytes(name[:_PREFIX]) for (name,) in sql("SELECT name FROM unfray_threads WHERE name >= ?", MARK)}
 
 
-def hide(sql: Sql, name: bytes, prefix: bytes) -> list[int]:
-    """Gives the thread's key, if there is such a thread."""
-    return [key for (key,) in sql("UPDATE unfray_threads SET name = ? WHERE name = ? RETURNING id", prefix, name)]
+def hide(rows: Rows, prefix: bytes) -> None:
+    rows.sql("UPDATE unfray_threads SET name = ? WHERE id = ?", prefix, rows.id)
+    if rows.is_shared:
+        users.note(rows, Ranges())
+        users.note_erasure(rows, rows.owner)
 
 
 def show(built: Rows, name: bytes) -> None:
     """Give a hidden thread its name. A thread that has that name must be empty, and is replaced."""
-    for key, created in built.sql("UPDATE unfray_threads SET size = size WHERE name = ? RETURNING id, created", name):
+    statement = "UPDATE unfray_threads SET size = size WHERE name = ? RETURNING id, created, owner"
+    for key, created, owner in built.sql(statement, name):
         vacant = replace(built, id=key, give_way=lambda: False)
         records.require_new(vacant)
+        if owner not in (0, built.owner):
+            raise users.NotTheOwner(f"Thread {built.name!r} belongs to another user. Choose another id.")
         vacant.erase()
         built.sql("UPDATE unfray_threads SET created = ? WHERE id = ?", created, built.id)
     built.sql("UPDATE unfray_threads SET name = ?, updated = ? WHERE id = ?", name, time.time(), built.id)
+    if built.is_shared:
+        users.note(built, records.latest(built).transcript)
 
 
-def erase(sql: Batches, prefix: bytes) -> None:
-    """Remove one job's threads, with the blobs that no other thread uses."""
-    for (thread,) in sql("SELECT id FROM unfray_threads WHERE name >= ? AND name < ?", prefix, prefix + MARK):
+def erase(sql: Batches, codec: Codec, prefix: bytes) -> None:
+    """Remove one job's threads, with their index entries and the blobs that no other thread uses."""
+    bounds = (prefix, prefix + MARK)
+    threads = [thread for (thread,) in sql("SELECT id FROM unfray_threads WHERE name >= ? AND name < ?", *bounds)]
+    members = "unfray_members WHERE thread IN (SELECT id FROM unfray_threads WHERE name >= ? AND name < ?)"
+    for (owner,) in sql(f"SELECT DISTINCT owner FROM {members}", *bounds):
+        shared = users.scope(Scoped(sql, codec, 0, give_way=sql.give_way), owner)
+        users.lock(shared, owner)
+        sql(f"UPDATE unfray_members SET indexed = size WHERE thread IN (SELECT thread FROM {members})", *bounds)
+        index.erase(shared, threads)
+    for thread in threads:
+        index.drop(Scoped(sql, codec, thread, give_way=sql.give_way))
         for table, key in _KEYS.items():
             some = f"SELECT thread, {key} FROM unfray_{table} WHERE thread = ? LIMIT 200"
             while sql(f"DELETE FROM unfray_{table} WHERE (thread, {key}) IN ({some}) RETURNING 1", thread):

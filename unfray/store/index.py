@@ -1,183 +1,122 @@
-"""A thread's search index: a tree of postings whose cost barely grows with the thread.
+"""Writing the search index. A user's threads share one, and any other thread has its own.
 
-New postings enter at the root. A node that overflows hands them down to its sixteen children, by the
-next four bits of the term. So writes come in batches, and a term's postings lie on one short path.
+New messages wait outside it until they make a batch. A search reads those as they are.
 """
 
-import sys
-from array import array
-from bisect import bisect_left
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Sequence
 
-import cachetools
+import numpy as np
+from langchain_core.messages import BaseMessage
 
-from unfray.store import ranking
-from unfray.store.codec import Codec
+from unfray.search.passages import Entries, Ints, passages_of
+from unfray.store import postings, users
+from unfray.store.codec import build_message
+from unfray.store.columns import sealed, unsealed
 from unfray.store.ranges import Ranges
-from unfray.store.rows import Rows
+from unfray.store.rows import Rows, Scoped
+from unfray.store.users import Member
 
-BATCH = 32  # up to this many new messages wait outside the tree, and are searched as they are
-_FULL = 768
-_ROOT = 1
-_LEVELS = (range(5), range(5, 9))  # that are read together. Few trees are deeper than the first five
-_NODES = 256  # that are changed together
-_REMEMBERED = 2048  # terms, each of at most 1 kB
-_BYTES = range(8) if sys.byteorder == "little" else range(7, -1, -1)
+BATCH = 32
+_LARGE_BATCH = 256  # the most messages that are indexed in one go. So many may wait during an import
+
+Placed = tuple[int, int, BaseMessage]  # after its thread's key and its row's number
 
 
-def catch_up(rows: Rows) -> None:
-    """Index the messages that wait, once they make a batch."""
-    while rows.size - rows.indexed >= BATCH:
-        stop = min(rows.size, rows.indexed + 2000)
-        _insert(rows, _postings(rows, Ranges(((rows.indexed, stop),))))
-        rows.indexed = stop
-        rows.sql("UPDATE unfray_threads SET indexed = ? WHERE id = ?", stop, rows.id)
+def follow(rows: Rows, transcript: Ranges | None = None, *, batch: int | None = None) -> None:
+    """Note a thread's new rows, and its latest transcript if that is given. Index what waits, if it makes a batch."""
+    if rows.is_shared:
+        users.note(rows, None if rows.is_hidden else transcript)
+    batch = batch or (_LARGE_BATCH if rows.is_hidden else BATCH)
+    while True:
+        members = users.waiting(rows) if rows.is_shared else [own_member(rows)]
+        if sum(member.size - member.indexed for member in members) < batch:
+            return
+        add_batch(rows, members)
+        if rows.give_way() and rows.is_shared:
+            users.lock(rows, rows.owner)
 
 
-def build(rows: Rows, which: Ranges) -> None:
-    """Index a new thread that has only these rows."""
-    for start in range(0, len(which), 2000):
-        _insert(rows, _postings(rows, which[start : start + 2000]))
-        rows.known.clear()
-    rows.indexed = rows.size
-    rows.sql("UPDATE unfray_threads SET indexed = size WHERE id = ?", rows.id)
+def erase(index: Scoped, threads: Sequence[int], which: Sequence[int] | None = None) -> None:
+    """Drop what an index holds of these threads, or of some of their rows. If this is cut off, it can be run again."""
+
+    def lock() -> None:
+        if index.id < 0:
+            users.lock(index, -index.id)
+
+    def doomed(entries: Ints) -> np.ndarray:
+        columns = Entries(*entries)
+        return np.flatnonzero(np.isin(columns.thread, threads) & (which is None or np.isin(columns.row, which)))
+
+    if not len(numbers := doomed(read_entries(index))):
+        return
+    postings.remove(index, numbers, lock)
+    statement = "SELECT stop, body FROM unfray_entries WHERE scope = ? AND stop > ? ORDER BY stop LIMIT 1"
+    while len(numbers):
+        lock()
+        ((stop, body),) = index.sql(statement, index.id, int(numbers[0]))
+        entries = _entries(index, body)
+        entries[:, doomed(entries)] = 0
+        update = "UPDATE unfray_entries SET body = ? WHERE scope = ? AND stop = ?"
+        index.sql(update, sealed(index.codec, entries), index.id, stop)
+        numbers = numbers[numbers >= stop]
+        index.give_way()
 
 
-def forget() -> None:
-    _of_message.cache_clear()
+def drop(index: Scoped) -> None:
+    """Drop a whole index."""
+    for table, key in (("postings", "node"), ("entries", "stop")):
+        some = f"SELECT {key} FROM unfray_{table} WHERE scope = ? LIMIT 200"
+        while index.sql(
+            f"DELETE FROM unfray_{table} WHERE scope = ? AND {key} IN ({some}) RETURNING 1", index.id, index.id
+        ):
+            index.give_way()
 
 
-class Lexicon:
-    """The postings of the terms that one thread's last queries held. The next query holds mostly the same."""
-
-    def __init__(self) -> None:
-        self._indexed = 0
-        self._terms = cachetools.LRUCache[int, "array[int]"](_REMEMBERED)
-
-    def look_up(self, rows: Rows, terms: Collection[int]) -> dict[int, Sequence[int]]:
-        """Each term's newest postings in the tree, the oldest first."""
-        self._follow(rows)
-        found = {term: self._terms[term] for term in terms if term in self._terms}
-        new = _descend(rows, [term for term in terms if term not in found])
-        self._terms.update(new)
-        return {**found, **new}
-
-    def _follow(self, rows: Rows) -> None:
-        """Take in what was indexed since the last query, or start anew if that is much."""
-        if self._terms and 0 <= rows.indexed - self._indexed <= 4 * BATCH:
-            for posting in _postings(rows, Ranges(((self._indexed, rows.indexed),))):
-                if (held := self._terms.get(posting >> 32)) is not None:
-                    held.append(posting)
-                    del held[: -ranking.PER_TERM]
-        else:
-            self._terms.clear()
-        self._indexed = rows.indexed
+def own_member(rows: Rows) -> Member:
+    """A thread as the only member of its own index."""
+    return Member(rows.id, rows.size, rows.indexed)
 
 
-def search(rows: Rows, query: Mapping[str, float], within: Ranges, lexicon: Lexicon) -> dict[int, float]:
-    """The scores of the messages that match, by their position in `within`."""
-    weights = {rows.codec.term(term): weight for term, weight in query.items()}
-    found = lexicon.look_up(rows, weights)
-    for posting in _postings(rows, Ranges.joining((max(start, rows.indexed), stop) for start, stop in within.runs)):
-        if (term := posting >> 32) in found:
-            found[term] = [*found[term], posting]
-    scores = ranking.score(weights, found, rows.size)
-    if len(within.runs) == 1 and not within.runs[0][0]:  # an unedited thread's positions are its row numbers
-        return {seq: score for seq, score in scores.items() if seq < within.runs[0][1]}
-    return {at: score for seq, score in scores.items() if (at := within.position(seq)) is not None}
+def scope_of(rows: Rows) -> Scoped:
+    """The rows of the index that holds a thread."""
+    return users.scope(rows, rows.owner) if rows.is_shared else rows
 
 
-def _descend(rows: Rows, terms: list[int]) -> dict[int, "array[int]"]:
-    found = {term: array("Q") for term in terms}
-    for levels in _LEVELS:
-        bodies = _bodies(rows, list({_node(term, depth) for term in terms for depth in levels}))
-        for depth in levels:  # the deeper a posting lies, the older it is
-            places = {term: node for term in terms if (node := _node(term, depth)) in bodies}
-            nodes = {node: _opened(rows, bodies[node]) for node in set(places.values())}
-            for term, node in places.items():
-                found[term] = array("Q", ranking.of_term(nodes[node], term)) + found[term]
-                del found[term][: -ranking.PER_TERM]
-            terms = [term for term in places if len(found[term]) < ranking.PER_TERM]
-    return found
+def read_entries(index: Scoped) -> Ints:
+    found = index.sql("SELECT body FROM unfray_entries WHERE scope = ? ORDER BY stop", index.id)
+    return np.hstack([np.empty((len(Entries._fields), 0), np.int32), *(_entries(index, body) for (body,) in found)])
 
 
-def _postings(rows: Rows, which: Ranges) -> list[int]:
-    found: list[int] = []
-    for seq, message in zip(which, rows.peek(which), strict=True):
-        text = ranking.searchable(message)
-        found += (_of_message if len(text) < 4000 else _of_message.__wrapped__)(rows.codec, seq, text)
-        rows.give_way()
-    return sorted(found)
+def messages_between(rows: Rows, thread: int, start: int, stop: int) -> list[Placed]:
+    """Of this thread or another. A fork lacks the rows that it left behind."""
+    if thread == rows.id and all(seq in rows.known for seq in range(start, stop)):
+        return [(thread, seq, rows.known[seq]) for seq in range(start, stop)]
+    statement = "SELECT seq, body FROM unfray_messages WHERE thread = ? AND seq >= ? AND seq < ? ORDER BY seq"
+    return [(thread, seq, build_message(rows.unpack(body))) for seq, body in rows.sql(statement, thread, start, stop)]
 
 
-@lru_cache(maxsize=128)
-def _of_message(codec: Codec, seq: int, text: str) -> list[int]:
-    return ranking.postings([(seq, text)], codec.term)
-
-
-def _node(term: int, depth: int) -> int:
-    return (1 << 32 | term) >> 32 - 4 * depth
-
-
-def _insert(rows: Rows, new: list[int]) -> None:
-    """Level by level, so that a batch takes one read for each level and one write."""
-    changed: list[tuple[int, int, bytes]] = []
-
-    def write() -> None:
-        rows.insert("unfray_postings", changed, "ON CONFLICT (thread, node) DO UPDATE SET body = excluded.body")
-        changed.clear()
-
-    def add(shares: list[tuple[int, list[int]]], depth: int) -> None:
-        bodies = _bodies(rows, [node for node, _ in shares])
-        emptied, handed_down = [], list[tuple[int, list[int]]]()
-        for node, share in shares:
-            held = _trimmed(sorted([*(_opened(rows, bodies[node]) if node in bodies else ()), *share]))
-            if len(held) > _FULL:
-                emptied.append((rows.id, node, _sealed(rows, [])))
-                handed_down += _shares(node, depth, held)
+def add_batch(rows: Rows, members: Sequence[Member]) -> int:
+    """Index some of the rows that wait, and give how many. It does not commit."""
+    messages: list[Placed] = []
+    taken = 0
+    for member in members:
+        if count := min(member.size - member.indexed, _LARGE_BATCH - taken):
+            stop, taken = member.indexed + count, taken + count
+            messages += messages_between(rows, member.thread, member.indexed, stop)
+            if rows.is_shared:
+                rows.sql("UPDATE unfray_members SET indexed = ? WHERE thread = ?", stop, member.thread)
             else:
-                changed.append((rows.id, node, _sealed(rows, held)))
-            rows.give_way()
-        if len(changed) >= _NODES:
-            write()
-        for start in range(0, len(handed_down), _NODES):
-            add(handed_down[start : start + _NODES], depth + 1)
-        changed.extend(emptied)  # after their children, so that a commit between them loses no posting
-
-    add([(_ROOT, new)], 0)
-    write()
-
-
-def _trimmed(held: list[int]) -> list[int]:
-    """Of a common term, a full node keeps only the newest postings."""
-    if len(held) <= _FULL:
-        return held
-    beyond = [*held[ranking.PER_TERM :], *[-1] * ranking.PER_TERM]
-    return [posting for posting, later in zip(held, beyond, strict=False) if posting >> 32 != later >> 32]
+                rows.sql("UPDATE unfray_threads SET indexed = ? WHERE id = ?", stop, rows.id)
+                rows.indexed = stop
+    if messages:
+        index, new = scope_of(rows), passages_of(messages, rows.codec.term)
+        count = new.entries.shape[1]
+        last = "SELECT COALESCE(MAX(stop), 0) FROM unfray_entries WHERE scope = ?"
+        statement = f"INSERT INTO unfray_entries VALUES (?, ({last}) + ?, ?) RETURNING stop"
+        ((stop,),) = index.sql(statement, index.id, index.id, count, sealed(index.codec, new.entries))
+        postings.insert(index, new.postings_from(stop - count))
+    return taken
 
 
-def _shares(node: int, depth: int, held: list[int]) -> Iterator[tuple[int, list[int]]]:
-    """A node's postings, for each of its children."""
-    shift = 60 - 4 * depth
-    for digit in range(16):
-        first = (held[0] >> shift + 4 << 4 | digit) << shift
-        if share := held[bisect_left(held, first) : bisect_left(held, first + (1 << shift))]:
-            yield node << 4 | digit, share
-
-
-def _bodies(rows: Rows, nodes: Sequence[int]) -> dict[int, bytes]:
-    return dict(rows.among("SELECT node, body FROM unfray_postings WHERE thread = ? AND node", nodes))
-
-
-def _sealed(rows: Rows, postings: list[int]) -> bytes:
-    raw = array("Q", postings).tobytes()
-    return rows.codec.seal(b"".join(raw[byte::8] for byte in _BYTES))  # like bytes side by side compress well
-
-
-def _opened(rows: Rows, body: bytes) -> Sequence[int]:
-    planes = rows.codec.unseal(body)
-    raw, count = bytearray(len(planes)), len(planes) // 8
-    for plane, byte in enumerate(_BYTES):
-        raw[byte::8] = planes[plane * count : (plane + 1) * count]
-    return array("Q", raw)
+def _entries(index: Scoped, body: bytes) -> Ints:
+    return unsealed(index.codec, body, np.int32, len(Entries._fields))

@@ -135,7 +135,7 @@ def write(rows: Rows, record: Record, origin: Origin | None = None) -> None:
         rows.epoch = epoch
         rows.sql("UPDATE unfray_threads SET epoch = ? WHERE id = ?", epoch, rows.id)
     rows.keep(blobs, owner=record.id)
-    index.catch_up(rows)
+    index.follow(rows, None if record.ns else record.transcript)
 
 
 def derive(rows: Rows, base: Record, transcript: Ranges, **changes: Any) -> Record:

@@ -24,7 +24,6 @@ _COLUMNS = {
     "checkpoints": "ns, id, parent, kind, body, epoch",
     "writes": "ns, checkpoint, task, idx, path, body",
     "uses": "owner, digest",
-    "postings": "node, body",
     "vectors": "model, seq, body",
     "memos": "key, body",
 }
@@ -32,21 +31,54 @@ _FEW = 8  # so many messages are cheaper to repeat than to look up
 
 
 @dataclass
-class Rows:
+class Scoped:
+    """The rows that bear one key, within a transaction."""
+
     sql: Sql
     codec: Codec
-    name: str
     id: int
+    # See `Batches`. It is set where the work may be cut into them.
+    give_way: Callable[[], bool] = field(default=lambda: False, kw_only=True)
+
+    def among(
+        self, statement: str, values: Sequence[Any], tail: str = "", given: Sequence[Any] = (), may_commit: bool = True
+    ) -> list[Any]:
+        """Run `statement IN (values)`, however many the values. It takes this key, and then `given`."""
+        found = []
+        for start in range(0, len(values), 500):
+            batch = values[start : start + 500]
+            if start and may_commit:
+                self.give_way()
+            found += self.sql(f"{statement} IN ({','.join('?' * len(batch))}) {tail}", self.id, *given, *batch)
+        return found
+
+    def insert(self, table: str, new: Sequence[Sequence[Any]], tail: str = "") -> None:
+        for start in range(0, len(new), 128):
+            batch = new[start : start + 128]
+            marks = ",".join(f"({','.join('?' * len(row))})" for row in batch)
+            self.sql(f"INSERT INTO {table} VALUES {marks} {tail}", *chain(*batch))
+
+
+@dataclass
+class Rows(Scoped):
+    name: str
     size: int = 0
     indexed: int = 0
     epoch: int = 0
+    owner: int = 0  # the key of its user, if it has one
+    is_temporary: bool = False
     expected: int = 0  # how many new messages the thread's row counts already, until `save` has put that right
     known: Known = field(default_factory=dict)
     state_blobs: ChainMap[bytes, bytes] = field(default_factory=ChainMap)  # those used here, then those in the cache
     last: Record | None = None  # the checkpoint that this process last read or wrote, whose transcript never changes
-    give_way: Callable[[], bool] = lambda: False  # see `Batches`; set where this thread's work may be cut into them
+    is_hidden: bool = False  # it is being built
     _bodies: dict[int, bytes] = field(default_factory=dict, init=False)  # of messages that were read ahead
     _kept: dict[str, set[bytes]] = field(default_factory=dict, init=False)  # the blobs that were kept here, by owner
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether the thread is part of a user's memory."""
+        return bool(self.owner) and not self.is_temporary
 
     def save(self, messages: Sequence[BaseMessage], *, count_usage: bool = False) -> Ranges:
         """The rows that hold these messages, written if none does yet."""
@@ -95,6 +127,18 @@ class Rows:
         """Fetch messages in one statement. Each is unpacked only if it is asked for."""
         missing = [seq for seq in which if seq not in self.known and seq not in self._bodies]
         self._bodies.update(self.among("SELECT seq, body FROM unfray_messages WHERE thread = ? AND seq", missing))
+
+    def bodies_of(self, wanted: Sequence[tuple[int, int]]) -> list[tuple[tuple[int, int], bytes]]:
+        """The messages of any threads, still packed, by thread's key and row's number."""
+        found = []
+        for start in range(0, len(wanted), 250):
+            batch = wanted[start : start + 250]
+            pairs = ",".join(["(CAST(? AS BIGINT), CAST(? AS BIGINT))"] * len(batch))
+            tables = f"(VALUES {pairs}) AS w CROSS JOIN unfray_messages"
+            found += self.sql(
+                f"SELECT thread, seq, body FROM {tables} WHERE thread = column1 AND seq = column2", *chain(*batch)
+            )
+        return [((thread, seq), body) for thread, seq, body in found]
 
     def position(self, message_id: str, within: Ranges) -> int | None:
         """Where the message with this id stands in a transcript, if it does."""
@@ -149,34 +193,18 @@ class Rows:
         self.sql("DELETE FROM unfray_threads WHERE id = ?", self.id)
 
     def copy_from(self, source: "Rows") -> None:
-        """Take a copy of every row of another thread."""
+        """Take a copy of every row of another thread, apart from its index."""
         for table, columns in _COLUMNS.items():
             statement = f"INSERT INTO unfray_{table} SELECT {self.id}, {columns} FROM unfray_{table} WHERE thread = ?"
             self.sql(statement, source.id)
-        counters = (source.size, source.indexed, source.epoch)
-        self.sql("UPDATE unfray_threads SET size = ?, indexed = ?, epoch = ? WHERE id = ?", *counters, self.id)
+        self.size, self.epoch = source.size, source.epoch
+        self.sql("UPDATE unfray_threads SET size = ?, epoch = ? WHERE id = ?", self.size, self.epoch, self.id)
         copy = f"INSERT INTO unfray_messages SELECT {self.id}, seq, key, asks, body FROM unfray_messages"
         for start in range(0, source.size, 500):  # they never change, so these need not be copied at one moment
             self.give_way()
             self.sql(
                 f"{copy} WHERE thread = ? AND seq >= ? AND seq < ?", source.id, start, min(start + 500, source.size)
             )
-
-    def among(self, statement: str, values: Sequence[Any], tail: str = "", given: Sequence[Any] = ()) -> list[Any]:
-        """Run `statement IN (values)`, however many the values. It takes this thread's key, and then `given`."""
-        found = []
-        for start in range(0, len(values), 500):
-            batch = values[start : start + 500]
-            if start:
-                self.give_way()
-            found += self.sql(f"{statement} IN ({','.join('?' * len(batch))}) {tail}", self.id, *given, *batch)
-        return found
-
-    def insert(self, table: str, new: Sequence[Sequence[Any]], tail: str = "") -> None:
-        for start in range(0, len(new), 128):
-            batch = new[start : start + 128]
-            marks = ",".join(f"({','.join('?' * len(row))})" for row in batch)
-            self.sql(f"INSERT INTO {table} VALUES {marks} {tail}", *chain(*batch))
 
     def _uses(self, digest: bytes) -> bool:
         return bool(self.sql("SELECT 1 FROM unfray_uses WHERE digest = ? AND thread = ? LIMIT 1", digest, self.id))

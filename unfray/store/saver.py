@@ -20,7 +20,7 @@ from langgraph.checkpoint.base import (
 )
 
 from unfray.errors import ConfigError
-from unfray.store import pruning, records
+from unfray.store import index, pruning, records, users
 from unfray.store.buffer import MAY_HOLD, Saved
 from unfray.store.checkpoint import Draft, Record
 from unfray.store.database import Database, NoSuchThread
@@ -47,6 +47,8 @@ class Saver(Database, BaseCheckpointSaver[int]):
                 with self._from_cache(thread_id, saved) as rows:
                     return _as_tuple(rows, saved.record, [], shared=shared)
             with self._read_long(thread_id, ns=ns) as rows:
+                if rows.owner and (user_id := config["configurable"].get("user_id")) is not None:
+                    users.require_owner(rows, user_id)
                 if not (record := records.find(rows, ns, checkpoint_id)):
                     return None
                 writes = records.writes_of(rows, record)  # first, since a turn may go on while many messages are read
@@ -125,9 +127,9 @@ class Saver(Database, BaseCheckpointSaver[int]):
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
         """Copy a thread with all its checkpoints. `fork` copies one branch."""
         self._flush(source_thread_id)
-        with suppress(NoSuchThread), self._building([target_thread_id]) as (sql, built):
+        with suppress(NoSuchThread), self._building_like(source_thread_id, target_thread_id) as (sql, target):
             self._rows(sql, source_thread_id, write=True)  # locks it, until all that can change is copied
-            built[target_thread_id].copy_from(self._source(sql, source_thread_id))
+            target.copy_from(self._source(sql, source_thread_id))
 
     def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
         """Drop all checkpoints but the latest, which still names every message; or, with "delete", the threads."""
@@ -148,6 +150,7 @@ class Saver(Database, BaseCheckpointSaver[int]):
                 for record in found:
                     with self._open(thread_id, write=True) as rows:
                         records.drop(rows, record.ns, [record.id])
+                        index.follow(rows, records.latest(rows).transcript)
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return await asyncio.to_thread(self.get_tuple, config)

@@ -46,7 +46,28 @@ MIGRATIONS = [
     ALTER TABLE unfray_threads ADD COLUMN epoch BIGINT NOT NULL DEFAULT 0;
     ALTER TABLE unfray_checkpoints ADD COLUMN epoch BIGINT NOT NULL DEFAULT 0;
     CREATE INDEX unfray_checkpoints_in_order ON unfray_checkpoints (thread, ns, epoch, id);
-    CREATE TABLE unfray_memos (thread {thread}, key BIGINT NOT NULL, body {blob} NOT NULL, PRIMARY KEY (thread, key))
+    CREATE TABLE unfray_memos (thread {thread}, key BIGINT NOT NULL, body {blob} NOT NULL, PRIMARY KEY (thread, key));
+
+    CREATE TABLE unfray_users (
+        id {serial}, name {blob} NOT NULL UNIQUE, version BIGINT NOT NULL DEFAULT 0,
+        erased BIGINT NOT NULL DEFAULT 0);
+    ALTER TABLE unfray_threads ADD COLUMN owner BIGINT NOT NULL DEFAULT 0;
+    ALTER TABLE unfray_threads ADD COLUMN is_temporary SMALLINT NOT NULL DEFAULT 0;
+    CREATE INDEX unfray_threads_by_owner ON unfray_threads (owner);
+    CREATE TABLE unfray_members (
+        thread {thread} PRIMARY KEY, owner BIGINT NOT NULL, version BIGINT NOT NULL, size BIGINT NOT NULL,
+        indexed BIGINT NOT NULL, shown {blob} NOT NULL);
+    CREATE INDEX unfray_members_by_version ON unfray_members (owner, version);
+    CREATE INDEX unfray_members_waiting ON unfray_members (owner) WHERE size > indexed;
+
+    DROP TABLE unfray_postings;
+    CREATE TABLE unfray_postings (
+        scope BIGINT NOT NULL, node BIGINT NOT NULL, pages INTEGER NOT NULL, body {blob} NOT NULL,
+        PRIMARY KEY (scope, node));
+    CREATE TABLE unfray_entries (
+        scope BIGINT NOT NULL, stop BIGINT NOT NULL, body {blob} NOT NULL, PRIMARY KEY (scope, stop));
+    INSERT INTO unfray_meta SELECT 'unindexed', '' WHERE EXISTS (SELECT 1 FROM unfray_threads WHERE indexed > 0);
+    UPDATE unfray_threads SET indexed = 0
     """,
 ]
 

@@ -1,11 +1,10 @@
 """`ThreadStore`: the checkpointer, with the means to read and manage its threads."""
 
-import heapq
 import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -17,16 +16,17 @@ from unfray.gil import sharing_gil
 from unfray.kinds import OFFSET
 from unfray.messages.convert import to_messages
 from unfray.messages.marks import stamped, text_of
-from unfray.store import forking, hidden, index, records, time_travel
+from unfray.store import forking, hidden, index, records, time_travel, users
 from unfray.store.batches import Batches
-from unfray.store.branch import amended
+from unfray.store.branch import amended, with_changes
 from unfray.store.checkpoint import Record
-from unfray.store.database import NoSuchThread
+from unfray.store.database import NoSuchThread, bounds_of
 from unfray.store.ranges import Ranges
 from unfray.store.rows import Rows
 from unfray.store.saver import Saver
+from unfray.store.searching import Hit, Search, queries_for
 from unfray.sync_bridge import run_sync
-from unfray.text import counted, one_line, terms
+from unfray.text import counted, one_line
 
 _BATCH_BYTES = 100_000  # of messages in memory: about 90 short ones
 
@@ -41,14 +41,8 @@ class ThreadInfo:
     updated: datetime
     usage: dict[str, int]
     kind: str  # agent, roleplay, writer or team; empty if none of these has run on it
-
-
-@dataclass(frozen=True, kw_only=True)
-class Hit:
-    thread_id: str
-    position: int
-    message: BaseMessage
-    score: float
+    user_id: str | None = None
+    temporary: bool = False
 
 
 class ThreadStore(Saver):
@@ -59,10 +53,12 @@ class ThreadStore(Saver):
     state that loading may build. unfray's own graphs name theirs themselves.
     """
 
-    def threads(self, *, limit: int | None = None, offset: int = 0, prefix: str = "") -> list[ThreadInfo]:
-        """The threads, or those whose ids begin with `prefix`, the last updated first."""
+    def threads(
+        self, *, limit: int | None = None, offset: int = 0, prefix: str = "", user_id: str | None = None
+    ) -> list[ThreadInfo]:
+        """The threads, the last updated first: all, those whose ids begin with `prefix`, or one user's."""
         found = []
-        for name in self._names(prefix, limit, offset):
+        for name in self._names(prefix, limit, offset, user_id=user_id):
             with suppress(NoSuchThread):
                 found.append(self.info(name))
         return found
@@ -75,6 +71,7 @@ class ThreadStore(Saver):
             first = rows.load([seq for count, seq in asked if count][:1])
             columns = "created, updated, input_tokens, output_tokens"
             created, updated, read, written = rows.sql(f"SELECT {columns} FROM unfray_threads WHERE id = ?", rows.id)[0]
+            user_id = users.owner_of(rows)
             if not records.is_finished(rows, latest):
                 running = records.uncounted_usage(rows, latest)
                 read, written = read + running.get("input_tokens", 0), written + running.get("output_tokens", 0)
@@ -87,6 +84,8 @@ class ThreadStore(Saver):
             updated=datetime.fromtimestamp(updated, UTC),
             usage={"input_tokens": read, "output_tokens": written, "total_tokens": read + written},
             kind=latest.kind.name,
+            user_id=user_id,
+            temporary=bool(rows.is_temporary),
         )
 
     @sharing_gil()
@@ -103,24 +102,48 @@ class ThreadStore(Saver):
             record = records.latest(rows).child()
             return records.state_of(rows, time_travel.without(record, [OFFSET]) if record.kind.shows_folded else record)
 
-    def search(self, query: str, thread_id: str | None = None, *, limit: int = 20, prefix: str = "") -> list[Hit]:
-        """The messages that best match the query's words, in one thread or in all."""
-        every = dict.fromkeys(terms(query), 1.0)
-        whole = {term: 1.0 for term in every if term.isascii() or not any(term in t for t in every if t != term)}
-        for weights in (whole, every) if len(whole) < len(every) else (whole,):  # single signs are a last resort
-            names = self._names(prefix) if thread_id is None else [thread_id]
-            self._flush(*names)
-            with Batches(self._db.transaction) as sql:
-                hits = [hit for name in names for hit in self._search(sql, name, weights, limit)]
-            if hits:
-                break
-        return heapq.nlargest(limit, hits, key=lambda hit: hit.score)
+    def search(
+        self,
+        query: str,
+        thread_id: str | None = None,
+        *,
+        limit: int = 20,
+        offset: int = 0,
+        prefix: str = "",
+        user_id: str | None = None,
+    ) -> list[Hit]:
+        """The messages that hold the query's words, the best first: in one thread, in a user's memory, or in all."""
+        if offset < 0:
+            raise ConfigError(f"An offset cannot be negative, as {offset} is.")
+        self._flush_all()
+        with Batches(self._db.transaction) as sql:
+            search = Search(sql, self._codec, self._cache, offset + limit)
+            for weights in queries_for(query):
+                if thread_id is not None:
+                    with suppress(NoSuchThread):
+                        search.in_thread(weights, self._rows(sql, thread_id), user_id)
+                elif user_id is not None:
+                    search.in_memory(weights, users.find(sql, user_id), bounds_of(prefix) if prefix else None)
+                else:
+                    search.in_all(weights, bounds_of(prefix))
+                if search.found:
+                    break
+            return search.hits(offset)
+
+    def set_owner(self, thread_id: str, user_id: str) -> None:
+        """Make an existing thread part of a user's memory. A thread's owner never changes."""
+        with self._holding(thread_id):
+            with self._open(thread_id):
+                pass  # an unknown thread is an error
+            self._claim(thread_id, user_id)
 
     @sharing_gil()
-    def append(self, thread_id: str, messages: Any) -> None:
+    def append(self, thread_id: str, messages: Any, *, user_id: str | None = None) -> None:
         """Add messages to a thread, new or not, without a model call. One whose id it holds is replaced."""
         new = to_messages(messages)
         with self._holding(thread_id):
+            if user_id is not None:
+                self._claim(thread_id, user_id)
             with suppress(NoSuchThread), self._write_long(thread_id) as sql:
                 rows = self._rows(sql, thread_id, write=True)
                 self._cache.fill(rows, "")
@@ -132,10 +155,10 @@ class ThreadStore(Saver):
                 _add(sql, built[thread_id], Record(), new)
 
     @sharing_gil()
-    def create(self, threads: Mapping[str, Any]) -> None:
+    def create(self, threads: Mapping[str, Any], *, user_id: str | None = None) -> None:
         """Make new threads from their messages, by id: all of them, or none."""
         new = {thread_id: _with_own_ids(to_messages(messages)) for thread_id, messages in threads.items()}
-        with self._building(new) as (sql, built):
+        with self._building(new, user_id) as (sql, built):
             for thread_id, messages in new.items():
                 _add(sql, built[thread_id], Record(), messages)
 
@@ -143,11 +166,11 @@ class ThreadStore(Saver):
     def fork(self, thread_id: str, new_id: str, at: int | str | None = None) -> None:
         """Copy a thread under a new id: all of it, its first `at` messages, or up to a message's or checkpoint's id."""
         self._flush(thread_id)
-        with self._holding(new_id), self._building([new_id]) as (sql, built):
+        with self._holding(new_id), self._building_like(thread_id, new_id) as (sql, copy):
             source = self._source(sql, thread_id)
             then = records.latest(source) if at is None else time_travel.state_at(source, at)
             unfinished = time_travel.unfinished(source, then) if at is None else []
-            _add(sql, built[new_id], forking.copy_line(source, then, built[new_id]), unfinished)
+            _add(sql, copy, forking.copy_line(source, then, copy), unfinished)
 
     def rewind(self, thread_id: str, turns: int = 1) -> list[BaseMessage]:
         """Take back the last turns, and give their messages. They stay in the history of checkpoints."""
@@ -197,17 +220,6 @@ class ThreadStore(Saver):
             ((count,),) = sql("SELECT COUNT(*) FROM unfray_threads WHERE name < ?", hidden.MARK)
         return f"{self._db.where} can be written, and holds {counted(count, 'thread')}"
 
-    def _search(self, sql: Batches, thread_id: str, weights: dict[str, float], limit: int) -> list[Hit]:
-        sql.give_way()
-        with suppress(NoSuchThread):
-            rows = self._rows(sql, thread_id)
-            transcript = records.latest(rows).transcript
-            scores = index.search(rows, weights, transcript, index.Lexicon())
-            best = heapq.nlargest(limit, scores, key=lambda at: (scores[at], at))
-            found = {at: rows.load(transcript[at : at + 1])[0] for at in best}
-            return [Hit(thread_id=rows.name, position=at, message=found[at], score=scores[at]) for at in best]
-        return []
-
     @contextmanager
     def _holding(self, thread_id: str) -> Iterator[None]:
         held = self._hold(str(thread_id))
@@ -230,9 +242,8 @@ def _add(sql: Batches, rows: Rows, record: Record, messages: Sequence[BaseMessag
     batch, weight = list[BaseMessage](), 0
     for message in map(stamped, messages):
         if weight > _BATCH_BYTES:
-            so_far = amended(rows, record, batch)
-            records.drop(rows, "", [so_far.id])
-            record = replace(record, lists=so_far.lists, offset=so_far.offset)
+            record = with_changes(rows, record, batch)
+            index.follow(rows)
             batch, weight = [], 0
             rows.known.clear()
             sql.give_way()
