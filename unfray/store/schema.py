@@ -59,6 +59,11 @@ MIGRATIONS = [
         indexed BIGINT NOT NULL, shown {blob} NOT NULL);
     CREATE INDEX unfray_members_by_version ON unfray_members (owner, version);
     CREATE INDEX unfray_members_waiting ON unfray_members (owner) WHERE size > indexed;
+    CREATE TABLE unfray_facts (
+        id {serial}, owner BIGINT NOT NULL REFERENCES unfray_users ON DELETE CASCADE, version BIGINT NOT NULL,
+        thread BIGINT REFERENCES unfray_threads ON DELETE CASCADE, seq BIGINT, key BIGINT NOT NULL,
+        body {blob} NOT NULL, UNIQUE (thread, seq, key));
+    CREATE INDEX unfray_facts_by_version ON unfray_facts (owner, version);
 
     DROP TABLE unfray_postings;
     CREATE TABLE unfray_postings (
