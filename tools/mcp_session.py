@@ -96,7 +96,7 @@ def _is_disconnected(error: BaseException) -> bool:
 
 
 def _is_not_found(error: BaseException) -> bool:
-    return str(error) == "McpConnection terminated"  # the client's words for a 404
+    return str(error) == "Session terminated"  # the client's words for a 404
 
 
 def _cause(error: BaseException) -> str:

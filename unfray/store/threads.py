@@ -149,7 +149,8 @@ class ThreadStore(Saver):
                 self._cache.fill(rows, "")
                 sql.checks.append(lambda: self._take_up(rows))
                 latest = records.latest(rows)
-                _add(sql, rows, latest, [*time_travel.unfinished(rows, latest), *new])
+                unfinished = time_travel.unfinished(rows, latest)
+                _add(sql, rows, time_travel.ready_for(latest, unfinished), [*unfinished, *new])
                 return
             with self._building([thread_id]) as (sql, built):
                 _add(sql, built[thread_id], Record(), new)
@@ -170,7 +171,7 @@ class ThreadStore(Saver):
             source = self._source(sql, thread_id)
             then = records.latest(source) if at is None else time_travel.state_at(source, at)
             unfinished = time_travel.unfinished(source, then) if at is None else []
-            _add(sql, copy, forking.copy_line(source, then, copy), unfinished)
+            _add(sql, copy, time_travel.ready_for(forking.copy_line(source, then, copy), unfinished), unfinished)
 
     def rewind(self, thread_id: str, turns: int = 1) -> list[BaseMessage]:
         """Take back the last turns, and give their messages. They stay in the history of checkpoints."""

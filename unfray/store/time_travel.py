@@ -103,6 +103,11 @@ def unfinished(rows: Rows, record: Record) -> list[BaseMessage]:
     return messages
 
 
+def ready_for(record: Record, unfinished: Sequence[BaseMessage]) -> Record:
+    """These messages come without the rest of their step's update, so the graph must count its progress anew."""
+    return without(record, record.kind.progress) if unfinished else record
+
+
 def drop_subgraphs_after(rows: Rows, record: Record) -> None:
     """A subgraph that keeps state between turns would otherwise bring back what was taken back."""
     memos.drop_all(rows)
