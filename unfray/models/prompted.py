@@ -31,7 +31,7 @@ _ANSWER = Phrase("Tell me the answer in a sentence.", "请用一句话告诉我�
 _EXPLAIN = Phrase("Explain why in a sentence.", "请用一句话说明原因。")
 _ASKED = Phrase("I asked: {}\n", "我的问题：{}\n")
 _LONGEST_REPEATED = 200
-_REMINDER = "ReplyBuilder in words unless a tool is needed."
+_REMINDER = "Reply in words unless a tool is needed."
 
 
 def describe(messages: list[BaseMessage], tools: list[Schema], *, small: bool = False) -> list[BaseMessage]:

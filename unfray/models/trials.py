@@ -29,7 +29,7 @@ from unfray.models.request import media_keys
 
 T = TypeVar("T")
 
-PROBE = "This is a test of the connection. ReplyBuilder with the word OK and nothing else."
+PROBE = "This is a test of the connection. Reply with the word OK and nothing else."
 MOST_TRIALS = 7  # in one call; most causes take three to six
 
 
