@@ -1,6 +1,6 @@
 """The transcript that one checkpoint names, as the graphs read and amend it."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -101,17 +101,6 @@ class Branch:
         """Keep a small value for the whole thread. A rewind drops it, and a fork leaves it behind."""
         with self.store._transaction(self.thread_id, write=True, create=True) as rows:
             memos.keep(rows, key, value)
-
-    def vectors(self, model: str, numbers: Sequence[int]) -> dict[int, bytes]:
-        with self.store._transaction(self.thread_id) as rows:
-            key = rows.codec.number(model)
-            statement = f"SELECT seq, body FROM unfray_vectors WHERE thread = ? AND model = {key} AND seq"
-            return {seq: rows.codec.unseal(body) for seq, body in rows.among(statement, numbers)}
-
-    def keep_vectors(self, model: str, vectors: Mapping[int, bytes]) -> None:
-        with self.store._transaction(self.thread_id, write=True) as rows:
-            new = [(rows.id, rows.codec.number(model), seq, rows.codec.seal(each)) for seq, each in vectors.items()]
-            rows.insert("unfray_vectors", new, "ON CONFLICT DO NOTHING")
 
     def when_said(self, position: int) -> tuple["Branch", int, str]:
         """The branch as it first held a message, the message's position then, and the summary then."""

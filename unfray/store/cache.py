@@ -10,6 +10,7 @@ from langchain_core.messages import BaseMessage
 from unfray.cache import LRUCache, footprint
 from unfray.search import passages
 from unfray.search.bm25 import Corpus
+from unfray.search.signs import Signs
 from unfray.store import index
 from unfray.store.checkpoint import Record
 from unfray.store.codec import Blobs, build_message
@@ -43,7 +44,7 @@ class Cache:
         self._elsewhere: LRUCache[BaseMessage] = LRUCache(2048, max_bytes=8 * _MB)
         self._numbers: LRUCache[int] = LRUCache(4096)  # the rows of folded messages, by their ids
         self._readers: LRUCache[IndexReader] = LRUCache(256, max_bytes=48 * _MB)  # by their index's key
-        self.vectors: LRUCache[tuple[str, dict[int, bytes]]] = LRUCache(256, max_bytes=64 * _MB)  # a model's, by row
+        self.signs: LRUCache[dict[str, Signs]] = LRUCache(256, max_bytes=64 * _MB)  # likewise, and then by model
 
     @contextmanager
     def running(self, thread_id: str) -> Iterator[None]:
@@ -119,7 +120,7 @@ class Cache:
         """Takes a thread's key, or that of a user's index."""
         for nested in (False, True):
             self._states.take((thread, nested))
-        for part in (self._quoted, self._readers, self.vectors):
+        for part in (self._quoted, self._readers, self.signs):
             part.take(thread)
         self._elsewhere.clear()
         for empty in on_delete:
