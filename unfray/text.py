@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Mapping
 from functools import lru_cache
+from operator import add
 from typing import Any, NamedTuple
 
 import Stemmer
@@ -181,6 +182,7 @@ _STOP_WORDS = frozenset(
 _STOP_SIGNS = frozenset("的了是我你您他她它们吗呢吧啊呀哦嗯哈么什这那在有和也都就很不个一好谢请") | {
     chr(hiragana) for hiragana in range(0x3041, 0x3097)
 }
+_STOP_PAIRS = _STOP_WORDS | {first + second for first in _STOP_SIGNS for second in _STOP_SIGNS}
 _stemmer, _stemmer_lock = Stemmer.Stemmer("english", maxCacheSize=0), ForkSafeLock()
 
 
@@ -191,10 +193,6 @@ def terms(text: str) -> Mapping[str, int]:
     with _stemmer_lock:
         found = _stemmer.stemWords(words)
     for run in () if text.isascii() else _RUN.findall(text):
-        for at, sign in enumerate(run):
-            pair = run[at : at + 2]
-            if sign not in _STOP_SIGNS:
-                found.append(sign)
-            if len(pair) == 2 and pair not in _STOP_WORDS and not _STOP_SIGNS.issuperset(pair):
-                found.append(pair)
+        found += (sign for sign in run if sign not in _STOP_SIGNS)
+        found += (pair for pair in map(add, run, run[1:]) if pair not in _STOP_PAIRS)
     return Counter(found)

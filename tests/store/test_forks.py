@@ -50,7 +50,7 @@ def traces(store):
 
 
 def test_what_a_fork_shows_is_found_by_these_tests(store):
-    store.append("t", SECRETS)
+    store.append("t", SECRETS * 16)
     store.fork("t", "copy")
     assert traces(store) == {"messages", "blobs", "postings"}
 

@@ -123,7 +123,8 @@ def forget() -> None:
 @lru_cache(maxsize=256)  # a new message is analysed for a search, and again when it is indexed
 def _analysed(text: str, number: Numbering) -> tuple[Postings, int, int, int]:
     counts = terms(text)
-    postings = np.array([number(term) << 32 | min(count - 1, 3) for term, count in counts.items()], np.uint64)
+    numbers, times = np.fromiter(map(number, counts), np.uint64), np.fromiter(counts.values(), np.uint64)
+    postings = numbers << np.uint64(32) | np.minimum(times - np.uint64(1), np.uint64(3))
     return postings, sum(counts.values()), _size(text), zlib.crc32(text.encode(errors="replace")) >> 1
 
 

@@ -61,7 +61,7 @@ def build_message(fields: dict[str, Any]) -> BaseMessage:
 class Codec:
     def __init__(self, keys: Keys | None) -> None:
         self._keys, self._naming = keys, keys.naming if keys else b""
-        self.term = lru_cache(maxsize=8192)(partial(self.number, size=4))
+        self.term = lru_cache(maxsize=32768)(partial(self.number, size=4))
         self._serde = JsonPlusSerializer(allowed_msgpack_modules=None)
 
     def allow(self, classes: Iterable[tuple[str, ...] | type]) -> None:

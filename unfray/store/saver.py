@@ -1,7 +1,7 @@
 """LangGraph's checkpointer protocol, on our rows."""
 
 import asyncio
-from collections.abc import AsyncIterator, Collection, Iterator, Sequence
+from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from copy import deepcopy
 from itertools import islice
@@ -47,8 +47,7 @@ class Saver(Database, BaseCheckpointSaver[int]):
                 with self._from_cache(thread_id, saved) as rows:
                     return _as_tuple(rows, saved.record, [], shared=shared)
             with self._read_long(thread_id, ns=ns) as rows:
-                if rows.owner and (user_id := config["configurable"].get("user_id")) is not None:
-                    users.require_owner(rows, user_id)
+                _refuse_other_user(rows, config["configurable"])
                 if not (record := records.find(rows, ns, checkpoint_id)):
                     return None
                 writes = records.writes_of(rows, record)  # first, since a turn may go on while many messages are read
@@ -73,6 +72,7 @@ class Saver(Database, BaseCheckpointSaver[int]):
             bound = get_checkpoint_id(before) if before else None
             while True:
                 with self._open(thread_id) as rows:
+                    _refuse_other_user(rows, given)
                     page = records.page(rows, given.get("checkpoint_ns"), given.get("checkpoint_id"), bound, 16)
                     wanted = [r for r in page if all(r.metadata.get(k) == v for k, v in (filter or {}).items())]
                     found = [_as_tuple(rows, each, records.writes_of(rows, each)) for each in wanted[:limit]]
@@ -193,6 +193,12 @@ def config_of(thread_id: str, ns: str, checkpoint_id: str) -> RunnableConfig:
 
 def _address(config: RunnableConfig) -> tuple[str, str]:
     return str(config["configurable"]["thread_id"]), config["configurable"].get("checkpoint_ns") or ""
+
+
+def _refuse_other_user(rows: Rows, configurable: Mapping[str, Any]) -> None:
+    """Every graph reads its thread before it writes, so this guards those that are not ours too."""
+    if (user_id := configurable.get("user_id")) is not None:
+        users.require_owner(rows, user_id)
 
 
 def _is_secret(name: str) -> bool:
