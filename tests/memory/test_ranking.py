@@ -27,7 +27,7 @@ def ask(request, store):
         if way == "user":
             store.create({f"s{n}": [message] for n, message in enumerate(history)}, user_id="u")
         graph = create_agent(model, memory=memory, checkpointer=None if way == "state" else store)
-        said = [question] if way == "user" else [*history, *(user(".", **at("2000-01-01")) for _ in range(3)), question]
+        said = [question] if way == "user" else [*history, *(user(".", **at("2000-01-01")) for _ in range(6)), question]
         graph.invoke(said, {"configurable": {"thread_id": "t", "user_id": "u", **configurable}})
         return model.requests[-1][-1].text
 

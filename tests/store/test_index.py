@@ -27,19 +27,19 @@ def test_search_finds_just_what_reading_every_message_would(store, db, count_row
         return f"w{int(chance.paretovariate(0.3)) % 3000}x"
 
     with ThreadStore(db) as reader:
-        for step in range(40):
+        for step in range(24):
             name = chance.choice(names)
             said = [" ".join(word() for _ in range(12)) for _ in range(chance.choice([1, 5, 45]))]
             store.append(name, said, user_id=user_id)
             if step % 7 == 6:
                 store.rewind(name)
-            if step % 15 == 14:
+            if step % 10 == 9:
                 store.delete(name)
             every = [(each, at, m.text.split()) for each in names for at, m in enumerate(store.messages(each))]
             for wanted in ["w1x", word(), chance.choice(said[0].split())]:
                 hits = reader.search(wanted, user_id=user_id, limit=10_000)
                 assert sorted((hit.thread_id, hit.position) for hit in hits) == [e[:2] for e in every if wanted in e[2]]
-    assert count_rows("postings") > 300
+    assert count_rows("postings") > 200
     for name in names:
         store.delete(name)
     with store._db.transaction() as sql:

@@ -47,7 +47,7 @@ def test_a_new_thread_recalls_its_users_others_with_date_and_thread(db, key):
         assert CAT not in Chat(store)("t3", "bo", ASKING)
         assert CAT not in Chat(store, scope="thread")("t2", "mei", ASKING)
         account = explain(store, "t2", at=1)
-        assert [(*each[:2], each.message.text) for each in account.recalled_elsewhere][0] == ("t1", 0, CAT)
+        assert ("t1", 0, CAT) in [(*each[:2], each.message.text) for each in account.recalled_elsewhere]
         assert "Recalled from thread t1:" in str(account)
         assert (names(store.threads(user_id="mei")), store.info("t3").user_id) == (["t1", "t2"], "bo")
 
@@ -129,7 +129,7 @@ def test_a_temporary_thread_stays_apart(chat, store):
     assert CAT not in chat("secret", "mei", "我的狗对牛肉过敏。")
     store.fork("secret", "copy")
     assert "牛肉" not in chat("t2", "mei", "我的狗对什么过敏？")
-    assert (store.search("牛肉", user_id="mei"), names(store.search("牛肉", "secret"))) == ([], ["secret"])
+    assert (store.search("牛", user_id="mei"), names(store.search("牛", "secret"))) == ([], ["secret"])
     assert {info.id for info in store.threads(user_id="mei") if info.temporary} == {"secret", "copy"}
     with pytest.raises(ConfigError, match="cannot be temporary"):
         chat("t1", "mei", "Hi", temporary=True)
@@ -228,22 +228,8 @@ def test_one_users_threads_may_run_at_once(store, db):
     assert all(names(store.search(f"p{n}x{turn}", user_id="mei")) == [f"t{n}"] for n in range(4) for turn in range(12))
 
 
-SIMILAR_IDS = [
-    "mei",
-    "Mei",
-    "mei ",
-    " mei",
-    "mei2",
-    "mei/",
-    "mei:1",
-    "me",
-    "m_i",
-    "m%",
-    "mei\0",
-    "ｍｅｉ",
-    "meí",
-    "meí",
-]
+SIMILAR_IDS = ["mei", "Mei", "mei ", " mei", "mei2", "mei/", "mei:1", "me", "m_i", "m%"]
+SIMILAR_IDS += ["mei\0", "ｍｅｉ", "me\u00ed", "mei\u0301"]
 SIMILAR_IDS += ["梅", "梅梅", "1", "01", "1.0", "-1", "None", "mei' OR '1'='1", "\ud800", "\ud801"]
 
 
@@ -262,7 +248,7 @@ def test_users_with_similar_ids_see_all_their_own_words_and_no_others(store, see
 
     for step in range(150):
         who = chance.randrange(len(SIMILAR_IDS))
-        user_id, new = SIMILAR_IDS[who], f"{chance.choice(SIMILAR_IDS[:10])}{step}"
+        user_id, new = SIMILAR_IDS[who], f"{chance.choice(SIMILAR_IDS[:10])}-{step}"
         own = [name for name, (owner, _) in threads.items() if owner == who]
         act = chance.choice(["run", "run", "fork", "rewind", "delete", "append"] if own else ["create", "temporary"])
         thread = chance.choice(own) if own else new

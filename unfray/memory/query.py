@@ -15,7 +15,7 @@ from unfray.periods import Period, periods_in
 from unfray.search.catalog import PAUSE_MINUTES
 from unfray.text import count_char_classes, terms
 
-_MOST_TERMS = 160  # of the message, and again of the turns before it
+_MOST_TERMS, _MOST_CONTEXT = 120, 80  # of the message, and of the turns before it
 _GOES_ON = re.compile(r"(?i)^\W*(and|also|what about|how about|then|那|还有)\b|^那|呢\W*$")
 _YOU = re.compile(r"(?i)\byour?\b|[你您]")
 
@@ -43,8 +43,8 @@ def query_for(question: str, clock: Clock, earlier: Sequence[BaseMessage] = ()) 
     spoken = [message for message in reversed(earlier) if type_of(message) in ("human", "ai")][:6]
     if not is_follow_up:
         spoken = list(takewhile(lambda message: _is_recent(message, clock), spoken))
-    context = first_terms(*(text_of(as_seen(message))[:300] for message in spoken))
-    return Query(question, own, periods, clock, [term for term in context if term not in own], is_follow_up)
+    context = [term for term in first_terms(*(text_of(as_seen(each))[:300] for each in spoken)) if term not in own]
+    return Query(question, own, periods, clock, context[:_MOST_CONTEXT], is_follow_up)
 
 
 def first_terms(*texts: str) -> list[str]:

@@ -74,11 +74,15 @@ def excerpt_of(
     passage: Passage, message: BaseMessage, question: str, tokens: int, estimator: TokenEstimator
 ) -> tuple[int, str]:
     """As `excerpt`, within one passage of a message."""
-    whole = full_text(as_seen(message))
-    start, stop = (passage.start, passage.stop) if 0 < passage.stop <= len(whole) else (0, len(whole))
-    within, text = excerpt(whole[start:stop], question, tokens, estimator)
-    before = "…" * (start > 0 and not within)
-    return start + within, f"{before}{text}{'…' * (stop < len(whole) and not text.endswith('…'))}"
+    start, text = excerpt(_framed(passage, full_text(as_seen(message))), question, tokens, estimator)
+    return passage.start + max(0, start - bool(passage.start)), text
+
+
+def _framed(passage: Passage, whole: str) -> str:
+    """A passage's text, with a mark where its message goes on. A withheld message is shorter than its passages."""
+    if not 0 < passage.stop <= len(whole):
+        return whole
+    return f"{'…' * bool(passage.start)}{whole[passage.start : passage.stop]}{'…' * (passage.stop < len(whole))}"
 
 
 def _quote(
@@ -86,14 +90,19 @@ def _quote(
 ) -> tuple[str, dict[Passage, str]]:
     frame = _frame(question, clock, across_threads=any(passage.thread for passage in sources))
     room, lines, headings = tokens - estimator.text(frame), dict[Passage, str](), dict[Passage, str]()
+    paid = {""}  # the headings that are counted
     for passage, source in sources.items():
         if room < 8:
             break
-        heading = _heading(source, clock)
-        most = max(tokens // (8 if source.message.type == "tool" else 3), 60)
-        line = f"{speaker_of(source.message)}: {excerpt_of(passage, source.message, question, most, estimator)[1]}"
-        if (cost := estimator.text(line if heading in headings.values() else f"{heading}\n{line}")) <= room:
+        message, heading = source.message, _heading(source, clock)
+        line = f"{speaker_of(message)}: {_framed(passage, full_text(as_seen(message)))}"
+        most = max(tokens // (8 if message.type == "tool" else 3), 60)
+        if (cost := estimator.text(line)) > most:
+            line = f"{speaker_of(message)}: {excerpt_of(passage, message, question, most, estimator)[1]}"
+            cost = estimator.text(line)
+        if (cost := cost + (0 if heading in paid else estimator.text(heading))) <= room:
             room, lines[passage], headings[passage] = room - cost, line, heading
+            paid.add(heading)
 
     body, last_heading = [], ""
     for passage in (order := _as_said({passage: sources[passage] for passage in lines}, clock)):

@@ -36,7 +36,7 @@ def relevance(corpus: Corpus, query: Query, within: Mask, texts_of: TextsOf, mea
     if feedback := _feedback(scores * timeliness, query, texts_of):
         scores = _scaled(scores + _FEEDBACK * _scaled(corpus.scores(feedback, within, _FURTHER_POSTINGS)))
     scores = _with_neighbours(scores, places)
-    scores += _SITTING * _scaled(matches.sittings)[places.sitting] * (scores > 0)
+    scores += _SITTING * _scaled(matches.sittings).take(places.sitting) * (scores > 0)
     return (scores + _UNMATCHED_IN_PERIOD * in_period) * timeliness * within
 
 
@@ -47,9 +47,9 @@ def keyword_scores(corpus: Corpus, query: Query, within: Mask) -> Scores:
     return (scores + _UNMATCHED_IN_PERIOD * in_period) * timeliness * within
 
 
-def best_first(scores: Scores, count: int) -> np.ndarray:
-    """The numbers of the entries with the highest scores above 0. Of equal ones, the newest comes first."""
-    found = np.flatnonzero(scores > 0)[::-1]
+def best_first(scores: Scores, count: int, above: float = 0) -> np.ndarray:
+    """The numbers of the entries with the highest scores. Of equal ones, the newest comes first."""
+    found = np.flatnonzero(scores > above)[::-1]
     if len(found) > count:
         least = np.partition(scores[found], -count)[-count]
         found = found[scores[found] >= least]
@@ -69,7 +69,7 @@ def _feedback(scores: Scores, query: Query, texts_of: TextsOf) -> dict[str, floa
 
 def _with_neighbours(scores: Scores, places: Places) -> Scores:
     """An answer stands near the words that find it."""
-    lift = np.zeros(len(scores) + 1)  # the last item takes what falls beyond a sitting's edge
+    lift = np.zeros(len(scores) + 1, scores.dtype)  # the last item takes what falls beyond a sitting's edge
     hits = best_first(scores, 1000)
     near = [hits, hits]
     for share in (_NEXT, _NEXT_BUT_ONE):

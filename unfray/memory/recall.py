@@ -17,10 +17,10 @@ from unfray.search.passages import Flag, is_quotable
 Meaning = Callable[[Corpus], Scores]  # how near each passage is to the query, from 0 to 1
 
 _LEAST_SCORE = 0.03
-_MOST_CANDIDATES = 600
+_MOST_CANDIDATES = 400
 _ASSISTANT = 0.6  # what the user told is worth more than what they were told, unless they ask for that
 _LINE_BYTES = 24  # that a quotation adds to its text
-_BYTES_A_TOKEN = 5.5  # more than any tokenizer takes, so that enough is chosen
+_BYTES_A_TOKEN = 5  # more than tokenizers take, so that enough is chosen
 
 
 class Reach(NamedTuple):
@@ -42,14 +42,14 @@ def recall(transcript: Transcript, query: Query, reach: Reach, tokens: int, mean
             return [_text(passage, sources[passage]) if passage in sources else "" for passage in passages]
 
         scores = relevance(corpus, query, _within(corpus, reach), texts_of, meaning(corpus) if meaning else None)
-        found = best_first(scores * (scores > _LEAST_SCORE), 4 * _MOST_CANDIDATES)
+        found = best_first(scores, 4 * _MOST_CANDIDATES, _LEAST_SCORE)
         worth = scores[found] / np.sqrt(entries.size[found] + _LINE_BYTES)
         if not query.speaks_of_assistant:
             worth[entries.flags[found] & Flag.FROM_PERSON == 0] *= _ASSISTANT
         order = np.concatenate([found[:1], found[1:][np.argsort(-worth[1:], kind="stable")]])[:_MOST_CANDIDATES]
         kept = _distinct(corpus, order, reach)
         sizes = np.minimum(entries.size[kept] + _LINE_BYTES, tokens + 1)  # a longer one is cut to a third of the room
-        return list(_take(transcript, _passages(corpus, kept), sizes.tolist(), int(tokens * _BYTES_A_TOKEN)))
+        return list(_take(transcript, _passages(corpus, kept), sizes.tolist(), tokens * _BYTES_A_TOKEN))
 
 
 def search(transcript: Transcript, query: Query, reach: Reach, count: int) -> dict[Passage, Source]:

@@ -70,10 +70,11 @@ class MemoryStep:
         budget = endpoint.budget_within(self.memory.max_tokens)
         shares = view.shares(endpoint, budget, view.offered(endpoint, budget, cut=False))
         fold = state["fold"] = state["fold"].copy()
-        unseen = await self._fold(state, view, shares, endpoint, caller)
+        unseen, staying = await self._fold(state, view, shares, endpoint, caller)
         reach = Reach(unseen, view.across_threads)
         if opens_turn and (unseen or view.across_threads) and self.memory.recall:
-            state["recalled"] = await self._recall(state, transcript, reach, shares, caller)
+            room = shares.free - staying - min(endpoint.estimator.text(state.get("summary", "")), shares.summary)
+            state["recalled"] = await self._recall(state, transcript, reach, min(room, shares.recalled), caller)
         if refused := caller.findings.refused:
             fold["withheld"] = ban(fold.get("withheld", {}), state["messages"], refused)
 
@@ -128,8 +129,10 @@ class MemoryStep:
         elif not state["messages_offset"]:  # the key must be all that was read, or another thread might match it
             self.ledgers.save(messages[: place.at], state.get("entities", {}))
 
-    async def _fold(self, state: MemoryState, view: View, shares: Shares, endpoint: Endpoint, caller: Caller) -> int:
-        """Fold what has to go. Gives the position of the first message that the model will still be shown."""
+    async def _fold(
+        self, state: MemoryState, view: View, shares: Shares, endpoint: Endpoint, caller: Caller
+    ) -> tuple[int, int]:
+        """Fold what has to go. Gives where the messages that stay in view begin, and their tokens."""
         memory, start = self.memory, view.folded - state["messages_offset"]
         stays = [m for at, m in view.messages.items() if at < view.folded and type_of(m) != "system"]
         recent = state["messages"][start:]
@@ -143,7 +146,7 @@ class MemoryStep:
         if done:
             state["fold"]["to"] = recent[done - 1].id
         state["fold"]["pinned"] = _pinned(view.messages, view.folded + done)
-        return view.folded + wanted
+        return view.folded + wanted, sum(costs[len(stays) + wanted :])
 
     async def _summarise(self, state: MemoryState, start: int, end: int, shares: Shares, caller: Caller) -> int:
         """Take these of the state's messages into the summary, as far as possible. Gives how many it covers."""
@@ -163,21 +166,21 @@ class MemoryStep:
         return now.covered(leaving)
 
     async def _recall(
-        self, state: MemoryState, transcript: Transcript, reach: Reach, shares: Shares, caller: Caller
+        self, state: MemoryState, transcript: Transcript, reach: Reach, tokens: int, caller: Caller
     ) -> list[int | list[int]]:
         question, asked = question_of(state), latest_question(state["messages"]) or 0
         earlier = state["messages"][max(0, asked - 12) : asked]
-        if not (query := query_for(question, clock_of(state, caller.config), earlier)):
+        if tokens <= 0 or not (query := query_for(question, clock_of(state, caller.config), earlier)):
             return []
         meaning = await self._semantic.meaning(transcript, question, reach) if self._semantic else None
-        passages = await offload(recall, transcript, query, reach, min(shares.recalled, shares.free), meaning)
+        passages = await offload(recall, transcript, query, reach, tokens, meaning)
         return [passage.for_state() for passage in passages]
 
     @cached_property
     def _semantic(self) -> "SemanticSearch | None":
         if self.memory.embeddings is None:
             return None
-        from unfray.memory.semantic import SemanticSearch  # and with it numpy
+        from unfray.memory.semantic import SemanticSearch
 
         return SemanticSearch(self.memory.embeddings)
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from unfray.search.catalog import Catalog
 from unfray.search.passages import NO_POSTINGS, Numbering, Postings, entry_of, of_terms
 
-Scores: TypeAlias = NDArray[np.float64]  # one for each entry of a catalog
+Scores: TypeAlias = NDArray[np.floating]  # one for each entry of a catalog
 Mask: TypeAlias = NDArray[np.bool_]
 LookUp: TypeAlias = Callable[[Mapping[int, float], float], list[Postings]]
 
@@ -88,6 +88,6 @@ def _summed(found: _Occurrences, length: Scores | float, documents: int, size: i
     holders = np.bincount(found.term, minlength=len(found.weights))
     rarity = np.log1p((np.maximum(documents - holders, 0) + 0.5) / (holders + 0.5))
     saturation = found.times * (_K1 + 1) / (found.times + _K1 * (1 - _B + _B * length))
-    return np.bincount(found.document, (found.weights * rarity)[found.term] * saturation, size).astype(
-        float, copy=False
-    )
+    scores = np.zeros(size, np.float32)
+    np.add.at(scores, found.document, ((found.weights * rarity)[found.term] * saturation).astype(np.float32))
+    return scores

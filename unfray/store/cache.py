@@ -1,5 +1,6 @@
 """What a store keeps in memory between transactions, by the thread's key. Each part is bounded in bytes."""
 
+import sys
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
@@ -8,6 +9,7 @@ import cachetools
 from langchain_core.messages import BaseMessage
 
 from unfray.cache import LRUCache, footprint
+from unfray.messages.marks import calls_of
 from unfray.search import passages
 from unfray.search.bm25 import Corpus
 from unfray.search.signs import Signs
@@ -21,6 +23,7 @@ from unfray.text import forget_texts
 
 on_delete: list[Callable[[], None]] = [passages.forget, forget_texts]  # for caches that hold text, but not by thread
 
+_PLAIN_BYTES = 4000  # what a message takes beside its text
 _MB = 1_000_000
 _QUOTED_BYTES = 1_000_000  # of one thread. A message that would take a tenth of that is read each time
 
@@ -75,7 +78,7 @@ class Cache:
 
     def peek(self, rows: Rows, numbers: Collection[int]) -> list[BaseMessage]:
         """Folded messages, to be read and not changed. A turn reads the same ones several times."""
-        quoted = self._quoted.take(rows.id) or cachetools.LRUCache(_QUOTED_BYTES, getsizeof=footprint)
+        quoted = self._quoted.take(rows.id) or cachetools.LRUCache(_QUOTED_BYTES, getsizeof=_weight)
         rows.known |= {seq: quoted[seq] for seq in numbers if seq in quoted}
         found = rows.peek(numbers)
         for seq, message in zip(numbers, found, strict=True):
@@ -90,7 +93,7 @@ class Cache:
         found = {key: message for key in wanted if (message := self._elsewhere.get(key))}
         for key, body in rows.bodies_of([key for key in wanted if key not in found]):
             found[key] = message = build_message(rows.unpack(body))
-            self._elsewhere.put(key, message, footprint(message))
+            self._elsewhere.put(key, message, _weight(message))
         return found
 
     def positions(self, rows: Rows, ids: Iterable[str], within: Ranges) -> list[int]:
@@ -129,6 +132,14 @@ class Cache:
     def _state(self, rows: Rows, *, nested: bool) -> State | None:
         key = (rows.id, nested)
         return self._running.get(rows.name, {}).get(key) or self._states.get(key)
+
+
+def _weight(message: BaseMessage) -> int:
+    """About its bytes in memory. A plain one is not walked, as recall reads many."""
+    is_plain = isinstance(message.content, str) and message.type != "tool" and not message.additional_kwargs
+    if is_plain and not calls_of(message):
+        return sys.getsizeof(message.content) + _PLAIN_BYTES
+    return footprint(message)
 
 
 def _sizes(messages: Known, measured: Sizes) -> Sizes:

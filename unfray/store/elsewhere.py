@@ -22,7 +22,7 @@ def read(rows: Rows, cache: Cache, wanted: Collection[tuple[int, int]]) -> dict[
     statement = "SELECT thread, name, shown FROM unfray_members AS m JOIN unfray_threads ON id = thread"
     owned = Scoped(rows.sql, rows.codec, rows.owner)
     found = owned.among(f"{statement} WHERE m.owner + 0 = ? AND thread", list({thread for thread, _ in wanted}))
-    threads = {thread: (name, users.shown_in(rows, shown)) for thread, name, shown in found}
+    threads = {thread: (name, users.shown_in(shown)) for thread, name, shown in found}
     places = {}
     for thread, seq in wanted:
         if thread in threads and (position := threads[thread][1].position(seq)) is not None:

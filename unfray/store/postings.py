@@ -18,7 +18,7 @@ from unfray.store.columns import sealed, unsealed
 from unfray.store.rows import Scoped
 
 _FULL, _COMMON = 2048, 128  # postings in a node or a page; and of one term, for it to skip to its leaf
-_ROOT, _LEAF_DEPTH = 1, 8
+_ROOT, _TOP_DEPTH, _LEAF_DEPTH = 1, 2, 8
 _LEVELS = ((0, 1, 2, 3, 4, _LEAF_DEPTH), (5, 6, 7))  # that are read together. Few trees are deeper than the first
 _NODES = 128  # that are changed together
 _REMEMBERED_BYTES = 4_000_000
@@ -35,25 +35,34 @@ class Lexicon:
     def __init__(self, entries: int) -> None:
         self._entries = entries
         self._terms = cachetools.LRUCache[int, _Node](_REMEMBERED_BYTES, lambda node: node.postings.nbytes + 200)
+        # Nodes that many paths cross. An old copy does no harm, as the parent of each is no newer than it.
+        self._top: dict[int, _Node] = {}
 
     @property
     def nbytes(self) -> int:
-        return int(self._terms.currsize)
+        return int(self._terms.currsize) + sum(node.postings.nbytes for node in self._top.values())
 
     def look_up(self, index: Scoped, weights: Mapping[int, float], most_postings: float) -> list[Postings]:
         if not self._entries:
             return []
         known = {term: self._terms[term] for term in weights if term in self._terms}
-        new = _descend(index, [term for term in weights if term not in known])
+        new = _descend(index, [term for term in weights if term not in known], self._top)
         known |= new
         counts = {term: len(node.postings) + node.pages * _FULL for term, node in known.items()}
         chosen = affordable(weights, counts, most_postings)
         new |= _with_pages(index, {term: known[term] for term in chosen if known[term].pages})
         for term, (postings, pages) in new.items():
-            known[term] = _Node(postings[entry_of(postings) < self._entries] if len(postings) else postings, pages)
+            known[term] = _Node(self._among_first(postings), pages)
             if postings.nbytes < _REMEMBERED_BYTES / 2:
                 self._terms[term] = known[term]
         return [known[term].postings for term in chosen]
+
+    def _among_first(self, postings: Postings) -> Postings:
+        """Each once: one that was handed down may be in an old copy of a node too."""
+        postings = np.sort(postings)
+        is_kept = entry_of(postings) < self._entries
+        is_kept[1:] &= postings[1:] != postings[:-1]
+        return postings[is_kept]
 
 
 def insert(index: Scoped, new: Postings) -> None:
@@ -102,7 +111,7 @@ def remove(index: Scoped, entries: np.ndarray, lock: Callable[[], object]) -> No
         index.give_way()
 
 
-def _descend(index: Scoped, terms: Sequence[int]) -> dict[int, _Node]:
+def _descend(index: Scoped, terms: Sequence[int], top: dict[int, _Node]) -> dict[int, _Node]:
     """Each term's postings, apart from its pages."""
     parts: dict[int, list[Postings]] = {term: [NO_POSTINGS] for term in terms}
     pages = dict.fromkeys(terms, 0)
@@ -111,7 +120,9 @@ def _descend(index: Scoped, terms: Sequence[int]) -> dict[int, _Node]:
         for term in terms:
             for depth in levels:
                 asked.setdefault(_on_path(term, depth), []).append(term)
-        nodes = _read(index, asked)
+        nodes = _read(index, asked.keys() - top.keys())
+        top |= {number: node for number, node in nodes.items() if _depth(number) <= _TOP_DEPTH}
+        nodes |= {number: top[number] for number in asked.keys() & top.keys()}
         for number, node in nodes.items():
             for term, found in zip(asked[number], of_terms(node.postings, asked[number]), strict=True):
                 parts[term].append(found)

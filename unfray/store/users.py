@@ -76,7 +76,7 @@ def lock(within: Scoped, user: int) -> int:
 
 def note(rows: Rows, transcript: Ranges | None) -> None:
     """Tell the owner's other threads how many rows this one has, and which it shows if that is given."""
-    shown = rows.codec.seal(ormsgpack.packb(transcript.runs if transcript else []))
+    shown = ormsgpack.packb(transcript.runs if transcript else [])
     changed = "size = excluded.size, version = excluded.version" + ", shown = excluded.shown" * (transcript is not None)
     rows.sql(
         f"INSERT INTO unfray_members VALUES (?, ?, ?, ?, 0, ?) ON CONFLICT (thread) DO UPDATE SET {changed}",
@@ -103,9 +103,9 @@ def changed_since(within: Scoped, user: int, version: int) -> tuple[list[Member]
     """A user's threads that were written after this version, and the version of the last."""
     statement = "SELECT version, thread, size, indexed, shown FROM unfray_members WHERE owner = ? AND version > ?"
     found = within.sql(statement, user, version)
-    members = [Member(thread, size, indexed, shown_in(within, body)) for _, thread, size, indexed, body in found]
+    members = [Member(thread, size, indexed, shown_in(body)) for _, thread, size, indexed, body in found]
     return members, max((each[0] for each in found), default=version)
 
 
-def shown_in(within: Scoped, body: bytes) -> Ranges:
-    return Ranges(tuple(map(tuple, ormsgpack.unpackb(within.codec.unseal(body)))))
+def shown_in(body: bytes) -> Ranges:
+    return Ranges(tuple(map(tuple, ormsgpack.unpackb(body))))
