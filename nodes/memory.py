@@ -43,7 +43,7 @@ async def remember(spec: AgentSpec, before: AgentState, step: Step) -> AgentStat
         for stale in ("draft", "structured_response"):
             if before.get(stale):
                 state[stale] = None
-    await spec.memory_step.catch_up(state, step.caller, opens_turn=fresh)
+    await spec.memory_step.catch_up(state, step.transcript, step.caller, opens_turn=fresh)
     state["usage"] = step.usage
     view = await view_of(spec, state, step)
     await spec.memory_step.make_room(state, view, step.transcript, step.caller, opens_turn=fresh)

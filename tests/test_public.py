@@ -39,7 +39,7 @@ def signature(name, function):
 
 def is_result(kind):
     """Users read its fields and do not build it, so that it can gain more."""
-    return kind.__name__ in ("Explanation", "Hit", "PlayResult", "TeamResult", "ThreadInfo")
+    return kind.__name__ in ("Explanation", "Fact", "Hit", "PlayResult", "TeamResult", "ThreadInfo")
 
 
 def members(name, value):

@@ -49,7 +49,10 @@ class ChatAgentResponse:
 
 
 class ChatAgent:
-    """Without a checkpointer, the thread lasts as long as the object. Further options are `create_agent`'s."""
+    """Without a checkpointer, the thread lasts as long as the object. Further options are `create_agent`'s.
+
+    With a `user_id` and no `memory`, it remembers across that user's threads.
+    """
 
     def __init__(
         self,
@@ -61,6 +64,7 @@ class ChatAgent:
         memory: Memory | None = None,
         checkpointer: BaseCheckpointSaver[Any] | None = None,
         thread_id: str | None = None,
+        user_id: str | None = None,
         **options: Any,
     ) -> None:
         if system_message is not None and "system_prompt" in options:
@@ -70,13 +74,14 @@ class ChatAgent:
             raise ConfigError("The first argument is the system message. Pass a model as model=.")
         self.system_message, self.output_language = system_message, output_language
         self.thread_id = thread_id or new_thread_id()
+        self.user_id = user_id
         self.checkpointer = checkpointer or ThreadStore(":memory:")
         self.graph = create_agent(
             model,
             tools,
             system_prompt=lambda state, config: prompt_of(self.system_message, state, config),
             language=output_language,
-            memory=memory,
+            memory=memory or (None if user_id is None else Memory(scope="user")),
             checkpointer=self.checkpointer,
             **options,
         )
@@ -89,7 +94,8 @@ class ChatAgent:
     async def astep(self, message: Any, *, n: int = 1, context: Any = None) -> ChatAgentResponse:
         thread = self._thread
         given = message if isinstance(message, Command) else {"messages": await _as_input(message, thread)}
-        runner = Runner(self.graph, thread.id, {"configurable": {CANDIDATES: _positive("n", n)}}, context=context)
+        configurable = {CANDIDATES: _positive("n", n), **self._user}
+        runner = Runner(self.graph, thread.id, {"configurable": configurable}, context=context)
         try:
             outcome = await runner.run(given)
         except ModelError as error:
@@ -118,7 +124,7 @@ class ChatAgent:
     def record(self, message: Any) -> None:
         """Add to the history with no model call. A candidate takes the place of the one that was recorded."""
         update = {"messages": to_messages(message), "stop_reason": "done"}
-        self.graph.update_state(config_for(self._thread.id), update, "model")
+        self.graph.update_state(config_for(self._thread.id, **self._user), update, "model")
 
     def reset(self) -> None:
         """Start a new conversation. The old thread stays in the checkpointer."""
@@ -128,6 +134,11 @@ class ChatAgent:
     def _thread(self) -> Thread:
         agent, stand_in = _in_batch.get()
         return thread_of(self.checkpointer, stand_in if agent is self else self.thread_id)
+
+    @property
+    def _user(self) -> dict[str, Any]:
+        """A message of a batch is answered in a temporary thread, so that it neither reads nor feeds the memory."""
+        return {} if self.user_id is None else {"user_id": self.user_id, "temporary": _in_batch.get()[0] is self}
 
     async def _alone(self, message: Any) -> ChatAgentResponse:
         is_nested = _in_batch.get()[0] is self  # a user's `astep` that starts a batch would call itself for ever

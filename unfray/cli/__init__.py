@@ -7,7 +7,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import unfray
-from unfray.cli import threads
+from unfray.cli import profile, threads
 from unfray.cli.ask import ask
 from unfray.cli.chat import chat
 from unfray.cli.doctor import doctor
@@ -21,6 +21,7 @@ app = typer.Typer(help="Agents for conversations that run long.", **PLAIN)
 for command in (ask, chat, roleplay, write, serve, doctor):
     app.command()(command)
 app.add_typer(threads.app, name="threads")
+app.add_typer(profile.app, name="profile")
 
 
 @app.callback(invoke_without_command=True)

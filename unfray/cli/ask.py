@@ -17,6 +17,7 @@ from unfray.cli.flags import (
     ModelFlags,
     StoreFlags,
     ThreadId,
+    UserFlags,
     with_groups,
 )
 from unfray.cli.output import say_json
@@ -33,6 +34,7 @@ def ask(
     memory: MemoryFlags,
     model: ModelFlags,
     store: StoreFlags,
+    who: UserFlags,
     question: Annotated[list[str] | None, Argument(help="Piped input is put before it.")] = None,
     thread: ThreadId = None,
     attach: Attach = None,
@@ -52,7 +54,7 @@ def ask(
         raise InputError("There is no question. Give one as an argument, or pipe it in.")
     message = None if resume else user(text, files=attach)
     with redirect_stdout(sys.stderr):  # whatever tools print is no part of the answer
-        terminal = Terminal.for_agent(thread, agent, memory, model, store)
+        terminal = Terminal.for_agent(thread, agent, memory, model, store, who)
         if resume and not terminal.status().is_unfinished:
             raise InputError(f"Thread {thread} has no unfinished turn.")
         outcome = terminal.run(message, Screen(answers=False) if sys.stderr.isatty() else None, yes=yes)

@@ -3,7 +3,7 @@
 import json
 import os
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import unfray
 from unfray.cli.flags import AgentFlags, MemoryFlags, ModelFlags, StoreFlags
@@ -22,6 +22,18 @@ def new_thread() -> str:
 
 def open_store(flags: StoreFlags) -> "unfray.ThreadStore":
     return unfray.ThreadStore(flags.db, flags.key)
+
+
+def open_for(flags: StoreFlags, user_id: str | None, thread: str) -> "unfray.ThreadStore":
+    """The store, unless a user is named and the thread is another's."""
+    from unfray.store import users
+    from unfray.store.branch import Branch
+
+    store = open_store(flags)
+    if user_id is not None:
+        users.name_of(user_id)  # a blank one is an error, whoever owns the thread
+        Branch(store, thread).require_owner(user_id)
+    return store
 
 
 def state_of(store: "unfray.ThreadStore", thread: str) -> dict[str, Any]:
@@ -51,11 +63,13 @@ def open_model(flags: ModelFlags) -> "BaseChatModel":
     return unfray.chat_model(**{**asdict(flags), "extra_body": extra or None})
 
 
-def memory_of(flags: MemoryFlags) -> "unfray.Memory":
+def memory_of(flags: MemoryFlags, scope: Literal["thread", "user"] = "thread") -> "unfray.Memory":
     from unfray.memory import local_embeddings
 
     embeddings = local_embeddings() if flags.semantic else None
-    return unfray.Memory(flags.budget, flags.window, flags.summary, flags.entities, flags.recall, embeddings)
+    return unfray.Memory(
+        flags.budget, flags.window, flags.summary, flags.entities, flags.recall, embeddings, scope=scope
+    )
 
 
 def tools_of(flags: AgentFlags) -> dict[str, Any]:
@@ -65,7 +79,12 @@ def tools_of(flags: AgentFlags) -> dict[str, Any]:
 
 
 def open_agent(
-    flags: AgentFlags, tools: dict[str, Any], memory: MemoryFlags, model: ModelFlags, store: "unfray.ThreadStore"
+    flags: AgentFlags,
+    tools: dict[str, Any],
+    memory: MemoryFlags,
+    model: ModelFlags,
+    store: "unfray.ThreadStore",
+    scope: Literal["thread", "user"] = "thread",
 ) -> "ThreadGraph":
     from unfray.runtime.tool_watch import DEFAULT_TIMEOUT
     from unfray.tools.loading import to_approve
@@ -73,7 +92,7 @@ def open_agent(
     options: dict[str, Any] = {
         "system_prompt": flags.system,
         "language": flags.language,
-        "memory": memory_of(memory),
+        "memory": memory_of(memory, scope),
         "checkpointer": store,
         "approve": to_approve(flags.approve or (), tools),
         "max_steps": flags.max_steps,

@@ -1,6 +1,6 @@
 """`unfray chat`: a conversation in the terminal."""
 
-from unfray.cli.flags import AgentFlags, Attach, MemoryFlags, ModelFlags, StoreFlags, ThreadId, with_groups
+from unfray.cli.flags import AgentFlags, Attach, MemoryFlags, ModelFlags, StoreFlags, ThreadId, UserFlags, with_groups
 
 
 @with_groups
@@ -9,6 +9,7 @@ def chat(
     memory: MemoryFlags,
     model: ModelFlags,
     store: StoreFlags,
+    who: UserFlags,
     thread: ThreadId = None,
     attach: Attach = None,
 ) -> None:
@@ -18,4 +19,4 @@ def chat(
     from unfray.messages import user
 
     user(files=attach)  # a missing file is told before any download
-    Repl(Terminal.for_agent(thread, agent, memory, model, store), attach or []).run()
+    Repl(Terminal.for_agent(thread, agent, memory, model, store, who), attach or []).run()

@@ -22,6 +22,7 @@ PAUSED = 3  # the exit status of a run that waits for a person
 Force = Annotated[bool, Option("--force", help="Replace the file if it exists.")]
 ThreadId = Annotated[str | None, Option(metavar="ID", help="Go on with this thread, or start it.")]
 Attach = Annotated[list[str] | None, Option("--attach", "-a", metavar="FILE", help="Attach a file or a URL.")]
+UserId = Annotated[str | None, Option(metavar="NAME", help="Act as this user, who has no access to others' threads.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
@@ -43,6 +44,12 @@ class ModelFlags:
 class StoreFlags:
     db: Annotated[str | None, Option(help="A file or a postgresql:// URL. [env: UNFRAY_DB]")] = None
     key: Annotated[str | None, Option(help="Encrypts the database. Safer in the environment. [env: UNFRAY_KEY]")] = None
+
+
+@dataclass
+class UserFlags:
+    user_id: Annotated[str | None, Option(metavar="NAME", help="Remember across all of this user's threads.")] = None
+    temporary: Annotated[bool, Option("--temporary", help="Keep this thread apart from the user's memory.")] = False
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """The loop of `unfray chat`: read a line, then obey it or send it."""
 
 import re
+import shlex
 import sys
 from collections.abc import Callable
 
@@ -46,7 +47,9 @@ class Repl:
                 self._failed = True
                 note(str(error), "red")
         if self._terminal.store.messages(self._terminal.thread_id, last=1):
-            note(f"To go on later, add --thread {self._terminal.thread_id}")
+            user_id = self._terminal.who.user_id
+            as_user = "" if user_id is None else f" --user-id {shlex.quote(user_id)}"
+            note(f"To go on later, add --thread {self._terminal.thread_id}{as_user}")
         if self._failed and not sys.stdin.isatty():
             raise SystemExit(1)
 
@@ -108,7 +111,9 @@ class Repl:
         if not sys.stdin.isatty():
             return input
         store, keys = self._terminal.store, KeyBindings()
-        threads = [info.id for info in reversed(store.threads(limit=10)) if info.id != self._terminal.thread_id]
+        user_id = self._terminal.who.user_id
+        own = [info for info in store.threads(limit=10, user_id=user_id) if info.user_id == user_id]
+        threads = [info.id for info in reversed(own) if info.id != self._terminal.thread_id and not info.temporary]
         said = [m for name in (*threads, self._terminal.thread_id) for m in store.messages(name, last=100)]
         history = InMemoryHistory([m.content for m in said if m.type == "human" and isinstance(m.content, str)])
         keys.add("escape", "enter")(lambda event: event.current_buffer.insert_text("\n"))

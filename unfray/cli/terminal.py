@@ -4,11 +4,11 @@ import asyncio
 import sys
 from collections.abc import Collection
 from contextlib import aclosing, nullcontext
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from unfray.cli import build
-from unfray.cli.flags import AgentFlags, MemoryFlags, ModelFlags, StoreFlags
+from unfray.cli.flags import AgentFlags, MemoryFlags, ModelFlags, StoreFlags, UserFlags
 from unfray.cli.questions import ask_person
 from unfray.cli.screen import Screen
 from unfray.errors import ConfigError, Fault
@@ -44,18 +44,29 @@ class Terminal:
     thread_id: str
     tools: Collection[str] | None = None  # if they are known, a call of any other cannot be decided on
     asks: bool = True  # whether a pause is put to the person
+    who: UserFlags = field(default_factory=UserFlags)
 
     @classmethod
     def for_agent(
-        cls, thread_id: str | None, agent: AgentFlags, memory: MemoryFlags, model: ModelFlags, store: StoreFlags
+        cls,
+        thread_id: str | None,
+        agent: AgentFlags,
+        memory: MemoryFlags,
+        model: ModelFlags,
+        store: StoreFlags,
+        who: UserFlags,
     ) -> "Terminal":
-        threads, tools = build.open_store(store), build.tools_of(agent)
-        graph = build.open_agent(agent, tools, memory, model, threads)
-        return cls(graph, threads, thread_id or build.new_thread(), tools)
+        if who.temporary and who.user_id is None:
+            raise ConfigError("--temporary keeps a thread apart from a user's memory, so it needs --user-id.")
+        thread_id = thread_id or build.new_thread()
+        threads, tools = build.open_for(store, who.user_id, thread_id), build.tools_of(agent)
+        graph = build.open_agent(agent, tools, memory, model, threads, "thread" if who.user_id is None else "user")
+        return cls(graph, threads, thread_id, tools, who=who)
 
     @property
     def runner(self) -> Runner:
-        return Runner(self.graph, self.thread_id, all_fields=True)
+        user = {} if self.who.user_id is None else asdict(self.who)
+        return Runner(self.graph, self.thread_id, {"configurable": user}, all_fields=True)
 
     def status(self) -> Outcome:
         return run_sync(self.runner.status())

@@ -9,8 +9,8 @@ from typing import Annotated, Literal
 from typer import Argument, Option, Typer, confirm
 
 import unfray
-from unfray.cli.build import new_thread, open_store
-from unfray.cli.flags import PLAIN, Force, Json, StoreFlags, with_groups
+from unfray.cli.build import new_thread, open_for, open_store
+from unfray.cli.flags import PLAIN, Force, Json, StoreFlags, UserId, with_groups
 from unfray.cli.output import check_target, say, say_json, say_table, write_file
 from unfray.errors import InputError
 from unfray.user_files import read_bytes
@@ -19,31 +19,42 @@ app = Typer(help="List, read, search and manage threads.", **PLAIN)
 
 Id = Annotated[str, Argument(metavar="ID")]
 Limit = Annotated[int, Option(min=1, help="The most to show.")]
+Page = Annotated[int, Option(min=1)]
 Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask first.")]
 Format = Literal["json", "markdown", "csv", "openai", "sharegpt", "text"]  # importing it would slow --help
 
 
 @app.command("list")
 @with_groups
-def list_(store: StoreFlags, limit: Limit = 20, page: Annotated[int, Option(min=1)] = 1, as_json: Json = False) -> None:
+def list_(store: StoreFlags, limit: Limit = 20, page: Page = 1, as_json: Json = False, user_id: UserId = None) -> None:
     """List threads, the last updated first."""
-    found = open_store(store).threads(limit=limit + 1, offset=(page - 1) * limit)
+    found = open_store(store).threads(limit=limit + 1, offset=(page - 1) * limit, user_id=user_id)
     if as_json:
         say_json([asdict(info) for info in found[:limit]])
         return
-    rows = [[t.id, t.messages, t.turns, t.usage["total_tokens"], t.created, t.updated, t.title] for t in found[:limit]]
-    say_table(["ID", "MESSAGES", "TURNS", "TOKENS", "CREATED", "UPDATED", "TITLE"], rows, "There are no threads.")
+    headings, shown = ["ID", "MESSAGES", "TURNS", "TOKENS", "CREATED", "UPDATED", "TITLE"], found[:limit]
+    rows = [[t.id, t.messages, t.turns, t.usage["total_tokens"], t.created, t.updated, t.title] for t in shown]
+    if any(info.user_id for info in shown):
+        headings.insert(1, "USER")
+        for row, info in zip(rows, shown, strict=True):
+            row.insert(1, (info.user_id or "") + " (temporary)" * info.temporary)
+    say_table(headings, rows, "There are no threads.")
     if len(found) > limit:
         print(f"There are more: --page {page + 1}", file=sys.stderr)
 
 
 @app.command()
 @with_groups
-def show(store: StoreFlags, thread: Id, last: Annotated[int | None, Option(min=1, metavar="N")] = None) -> None:
+def show(
+    store: StoreFlags,
+    thread: Id,
+    last: Annotated[int | None, Option(min=1, metavar="N")] = None,
+    user_id: UserId = None,
+) -> None:
     """Print a thread's messages, folded ones too."""
     from unfray.transcripts import dumps
 
-    threads = open_store(store)
+    threads = open_for(store, user_id, thread)
     size = threads.info(thread).messages
     messages = threads.messages(thread, last=last)
     say(dumps(messages, "text", start=size - len(messages)).rstrip("\n"))
@@ -56,7 +67,9 @@ def search(
     query: list[str],
     thread: Annotated[str | None, Option(metavar="ID", help="Search only this thread.")] = None,
     limit: Limit = 20,
+    page: Page = 1,
     as_json: Json = False,
+    user_id: UserId = None,
 ) -> None:
     """Find messages by their words."""
     from unfray.memory.quoting import excerpt
@@ -64,13 +77,16 @@ def search(
     from unfray.models.tokens import TokenEstimator
 
     threads, words = open_store(store), " ".join(query)
-    hits = threads.search(words, thread and threads.info(thread).id, limit=limit)
-    rows = [[hit.thread_id, hit.position, speaker_of(hit.message), full_text(hit.message)] for hit in hits]
+    thread = thread and threads.info(thread).id
+    hits = threads.search(words, thread, limit=limit + 1, offset=(page - 1) * limit, user_id=user_id)
+    rows = [[hit.thread_id, hit.position, speaker_of(hit.message), full_text(hit.message)] for hit in hits[:limit]]
     if as_json:
         say_json([dict(zip(("thread_id", "position", "speaker", "text"), row, strict=True)) for row in rows])
     else:
         rows = [[*row[:3], excerpt(str(row[3]), words, 30, TokenEstimator())[1]] for row in rows]
         say_table(["THREAD", "AT", "SPEAKER", "TEXT"], rows, "No message holds these words.")
+        if len(hits) > limit:
+            print(f"There are more: --page {page + 1}", file=sys.stderr)
 
 
 @app.command()
@@ -79,16 +95,20 @@ def explain(
     store: StoreFlags,
     thread: Id,
     at: Annotated[int | None, Option(help="The answer's number, as `show` prints it. The last by default.")] = None,
+    user_id: UserId = None,
 ) -> None:
     """Show what the model was given for an answer, and why."""
-    say(str(unfray.explain(open_store(store), thread, at=at)))
+    say(str(unfray.explain(open_for(store, user_id, thread), thread, at=at)))
 
 
 @app.command()
 @with_groups
-def entities(store: StoreFlags, thread: Id, as_json: Json = False) -> None:
-    """Show the ledger that --entities keeps."""
-    ledger = open_store(store).state(thread).get("entities", {})
+def entities(store: StoreFlags, thread: Id, as_json: Json = False, user_id: UserId = None) -> None:
+    """Show the ledger that --entities keeps: the user's, if the thread is part of their memory."""
+    from unfray.store.branch import Branch
+
+    threads = open_for(store, user_id, thread)
+    ledger = Branch(threads, thread).ledger() or threads.state(thread).get("entities", {})
     if as_json:
         say_json(ledger)
     else:
@@ -103,38 +123,39 @@ def fork(
     thread: Id,
     new_id: Annotated[str | None, Argument(metavar="[NEW_ID]")] = None,
     at: Annotated[int | None, Option(metavar="N", help="Copy only the first N messages.")] = None,
+    user_id: UserId = None,
 ) -> None:
     """Copy a thread, and print the copy's id."""
     new_id = new_id or new_thread()
-    open_store(store).fork(thread, new_id, at)
+    open_for(store, user_id, thread).fork(thread, new_id, at)
     say(new_id)
 
 
 @app.command()
 @with_groups
-def rewind(store: StoreFlags, thread: Id, turns: Annotated[int, Option(min=1)] = 1) -> None:
+def rewind(store: StoreFlags, thread: Id, turns: Annotated[int, Option(min=1)] = 1, user_id: UserId = None) -> None:
     """Take back the last turn, and print it."""
     from unfray.transcripts import dumps
 
-    threads = open_store(store)
+    threads = open_for(store, user_id, thread)
     gone = threads.rewind(thread, turns)
     say(dumps(gone, "text", start=threads.info(thread).messages).rstrip("\n"))
 
 
 @app.command()
 @with_groups
-def clear(store: StoreFlags, thread: Id, yes: Yes = False) -> None:
+def clear(store: StoreFlags, thread: Id, yes: Yes = False, user_id: UserId = None) -> None:
     """Erase a thread's messages, and leave it empty."""
-    threads = open_store(store)
+    threads = open_for(store, user_id, thread)
     _confirm(f"Erase {threads.info(thread).messages} messages?", yes)
     threads.clear(thread)
 
 
 @app.command()
 @with_groups
-def delete(store: StoreFlags, thread: Id, yes: Yes = False) -> None:
+def delete(store: StoreFlags, thread: Id, yes: Yes = False, user_id: UserId = None) -> None:
     """Delete a thread, with its index entries and media."""
-    threads = open_store(store)
+    threads = open_for(store, user_id, thread)
     _confirm(f"Delete the thread and its {threads.info(thread).messages} messages?", yes)
     threads.delete(thread)
 
@@ -145,10 +166,12 @@ def prune(
     store: StoreFlags,
     days: Annotated[float, Option(min=0, max=36500, help="The age that is too old.")],
     yes: Yes = False,
+    user_id: UserId = None,
 ) -> None:
     """Delete the threads that were last updated long ago, and print their ids."""
-    _confirm(f"Delete every thread that was not updated in the last {days:g} days?", yes)
-    for name in open_store(store).prune_older_than(timedelta(days=days)):
+    whose = "" if user_id is None else f" of {user_id}"
+    _confirm(f"Delete every thread{whose} that was not updated in the last {days:g} days?", yes)
+    for name in open_store(store).prune_older_than(timedelta(days=days), user_id=user_id):
         say(name)
 
 
@@ -158,6 +181,7 @@ def import_(
     store: StoreFlags,
     file: Annotated[Path, Argument(metavar="FILE", help="Its format is recognised by content; - is standard input.")],
     thread: Annotated[str | None, Option(metavar="ID", help="The new id; several get ID-1, ID-2 and so on.")] = None,
+    user_id: Annotated[str | None, Option(metavar="NAME", help="Make them part of this user's memory.")] = None,
 ) -> None:
     """Make a thread of each conversation in a file, and print the ids."""
     from unfray.transcripts import loads_all
@@ -169,8 +193,17 @@ def import_(
         raise InputError(f"Cannot import {file}: {getattr(error, 'strerror', None) or error}") from None
     stem = thread or new_thread()
     names = [f"{stem}-{number + 1}" for number in range(len(found))] if len(found) > 1 else [stem]
-    open_store(store).create(dict(zip(names, found, strict=True)))
+    open_store(store).create(dict(zip(names, found, strict=True)), user_id=user_id)
     say("\n".join(names))
+
+
+@app.command("set-owner")
+@with_groups
+def set_owner(
+    store: StoreFlags, thread: Id, user_id: Annotated[str, Option(metavar="NAME", help="The owner, for good.")]
+) -> None:
+    """Make a thread part of a user's memory."""
+    open_store(store).set_owner(thread, user_id)
 
 
 @app.command()
@@ -181,11 +214,12 @@ def export(
     format: Annotated[Format | None, Option(help="By default json, or what the file's ending suggests.")] = None,
     output: Annotated[Path | None, Option("--output", "-o", metavar="FILE")] = None,
     force: Force = False,
+    user_id: UserId = None,
 ) -> None:
     """Write a thread to standard output or a file."""
     from unfray.transcripts.writing import dumps, format_for
 
-    threads = open_store(store)
+    threads = open_for(store, user_id, thread)
     threads.info(thread)  # an unknown thread is an error, not an empty export
     check_target(output, force)
     text = dumps(threads.messages(thread), format or format_for(output.suffix if output else ""))

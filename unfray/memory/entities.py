@@ -16,15 +16,20 @@ from unfray.models.call import Caller
 from unfray.models.endpoint import Endpoint, ModelLike, Models, Request
 from unfray.models.structured import call_for
 from unfray.models.tokens import TokenEstimator
+from unfray.store.profile_reader import MOST_ENTITIES, MOST_FACTS
+from unfray.store.profile_reader import Ledger as Ledger
+from unfray.store.profiles import LONGEST_FACT, LONGEST_NAME
 from unfray.sync_bridge import run_sync
 from unfray.text import Phrase, one_line
 
-Ledger = dict[str, dict[str, Any]]  # name -> {"type": ..., "facts": {attribute: value}}, the last changed last
-
-MOST_ENTITIES, MOST_FACTS = 500, 20
 ENTITIES_ID = "entities"  # what the ledger goes by among the sources of a request
 
 _KNOWN = Phrase("Known entities:", "已知实体：")
+_CORRECTED = " [corrected]"
+_OUTRANKS = Phrase(
+    "The user set the facts marked [corrected]. They outrank quoted history and the summary.",
+    "标有 [corrected] 的事实由用户亲自更正，优先于引用的历史和摘要。",
+)
 _TASK = Phrase(
     "List the people, places, products, organisations and other named things in the text, with the facts that it "
     "states of them. Facts about the user go under the name User. Answer in JSON only:\n"
@@ -97,11 +102,19 @@ async def read_piece(
     caller: Caller, models: Models, ledger: Ledger, messages: Sequence[BaseMessage], start: Place
 ) -> tuple[Ledger, Place]:
     """The ledger, brought up to date with one piece of these messages, and where the next piece starts."""
-    piece, ahead = "", start  # the piece in the latest request, and where it ends
+    found, _, ahead = await entities_in_piece(caller, models, ledger, messages, start)
+    return _merged(ledger, found), ahead
+
+
+async def entities_in_piece(
+    caller: Caller, models: Models, ledger: Ledger, messages: Sequence[BaseMessage], start: Place
+) -> tuple[list[Entity], dict[int, str], Place]:
+    """What is new in one piece, the piece's lines by their message's index, and where the next piece starts."""
+    piece, lines, ahead = "", dict[int, str](), start  # of the latest request
     spoken = " ".join(text_of(message)[:200] for message in messages[-10:])
 
     def compose(endpoint: Endpoint, limit: int, correction: Sequence[BaseMessage]) -> Request:
-        nonlocal piece, ahead
+        nonlocal piece, lines, ahead
         estimator, task = endpoint.estimator, _TASK.like(spoken)
         question = _QUESTION.like(spoken)  # without it, a small model only copies what is known
         examples = example_turns(question) if endpoint.embedded and limit >= _LEAST_LIMIT_FOR_EXAMPLES else []
@@ -111,7 +124,7 @@ async def read_piece(
             raise ConfigError(f"{endpoint.name} has too small a window to extract entities.")
         taken, ahead = next_lines(messages, start, room // 2, estimator)
         taken = {at: line for at, line in taken.items() if messages[at].id not in caller.findings.left_out}
-        piece = "\n".join(taken.values())
+        piece, lines = "\n".join(taken.values()), taken
         known = "" if ENTITIES_ID in caller.findings.left_out else describe(ledger, piece, room // 4, estimator)
         brief = [type(message)(within(text_of(message), room // 10, estimator)) for message in correction]
         text = f"{known}\n\n<text>\n{piece}\n</text>\n\n{question}".lstrip()
@@ -122,7 +135,7 @@ async def read_piece(
     _, found = await call_for(Entities, caller, models, compose, patient=False)
     if found is None:
         raise ModelError("The model gave no list of entities that could be read.", Fault.EMPTY)
-    return _merged(ledger, [entity for entity in found.entities if _is_grounded(entity, piece)]), ahead
+    return [entity for entity in found.entities if _is_grounded(entity, piece)], lines, ahead
 
 
 def _is_grounded(entity: Entity, text: str) -> bool:
@@ -135,29 +148,44 @@ def describe(ledger: Ledger, text: str, tokens: int, estimator: TokenEstimator) 
     if not ledger or not tokens:
         return ""
     chosen, lowered = {}, text.casefold()
-    room = tokens - estimator.text(_KNOWN.en)
+    room, note = tokens - estimator.text(_KNOWN.en), ""
     newest_first = reversed(ledger)
     for name in sorted(newest_first, key=lambda name: name.casefold() not in lowered):
-        facts = "; ".join(f"{key}: {value}" if value else key for key, value in ledger[name]["facts"].items())
-        line = within(f"- {name} ({ledger[name]['type']}){facts and ': '}{facts}", max(tokens // 2, 20), estimator)
+        line = within(_line(name, ledger[name]), max(tokens // 2, 20), estimator)
         room -= estimator.text(line) + 1
         if room < 0:
             break
+        if not note and ledger[name].get("corrected") and room > (cost := estimator.text(_OUTRANKS.like(line))):
+            room, note = room - cost - 1, f"\n{_OUTRANKS.like(line)}"
         chosen[name] = line
     body = "\n".join(chosen[name] for name in sorted(chosen))  # a fixed order keeps the provider's cache
-    return body and f"{_KNOWN.like(body)}\n{body}"
+    return body and f"{_KNOWN.like(body)}\n{body}{note}"
+
+
+def _line(name: str, entity: dict[str, Any]) -> str:
+    marks = dict.fromkeys(entity.get("corrected", ()), _CORRECTED)
+    facts = "; ".join(f"{key}: {value}{marks.get(key, '')}" if value else key for key, value in entity["facts"].items())
+    return f"- {name} ({entity['type']}){facts and ': '}{facts}"
+
+
+def tidied(entity: Entity) -> Entity:
+    """With each text on one short line, and its attributes in lower case."""
+    facts = {
+        one_line(key, LONGEST_FACT).casefold(): value and one_line(value, LONGEST_FACT)
+        for key, value in entity.facts.items()
+    }
+    return Entity.model_construct(name=one_line(entity.name, LONGEST_NAME), type=one_line(entity.type, 30), facts=facts)
 
 
 def _merged(ledger: Ledger, found: list[Entity]) -> Ledger:
     merged = dict(ledger)
-    for entity in found:
-        if not (name := one_line(entity.name, 80)):
+    for entity in map(tidied, found):
+        if not (name := entity.name):
             continue
         name = next((known for known in merged if known.casefold() == name.casefold()), name)
         old = merged.pop(name, {"type": "other", "facts": {}})
-        new = {one_line(key, 200).casefold(): value and one_line(value, 200) for key, value in entity.facts.items()}
-        facts = [(key, value) for key, value in old["facts"].items() if key not in new]
-        facts += [(key, value) for key, value in new.items() if value is not None]
-        kind = old["type"] if entity.type == "other" else one_line(entity.type, 30)
+        facts = [(key, value) for key, value in old["facts"].items() if key not in entity.facts]
+        facts += [(key, value) for key, value in entity.facts.items() if value is not None]
+        kind = old["type"] if entity.type == "other" else entity.type
         merged[name] = {"type": kind, "facts": dict(facts[-MOST_FACTS:])}
     return dict(list(merged.items())[-MOST_ENTITIES:])

@@ -18,6 +18,7 @@ class Fold(TypedDict, total=False):
     out_of_calls: bool  # this turn has made all the summary calls that it may
     read: str | None  # the last message that was read for entities
     reading: list[Any]  # [id, characters]: how far they were read beyond that
+    profile_refused: bool  # the provider refuses the user's profile, so this thread goes without it
     withheld: Mapping[str, int]  # the earlier messages that the provider refuses, each with a checksum
     suspects: list[str]  # messages among which another refused one is yet to be found
     refused: str  # the last message to fold at once; only stored threads have it

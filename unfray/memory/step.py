@@ -12,6 +12,7 @@ from unfray.memory.entities import ENTITIES_ID, Ledger, read_piece
 from unfray.memory.memo import Memo
 from unfray.memory.options import Memory, Shares
 from unfray.memory.pieces import MOST_PIECES, Place
+from unfray.memory.profile import read_for_profile
 from unfray.memory.query import query_for
 from unfray.memory.recall import Reach, recall
 from unfray.memory.state import MemoryState
@@ -50,7 +51,7 @@ class MemoryStep:
         self.ledgers: Memo[Ledger] = Memo()
         self.refusals: Memo[Refusals] = Memo()
 
-    async def catch_up(self, state: MemoryState, caller: Caller, *, opens_turn: bool) -> None:
+    async def catch_up(self, state: MemoryState, transcript: Transcript, caller: Caller, *, opens_turn: bool) -> None:
         """Take up what is known of the messages, and at the start of a turn read the new ones for entities."""
         endpoint = (await self.models.endpoints())[0]
         if not endpoint.estimator.corrected:
@@ -60,7 +61,7 @@ class MemoryStep:
             state["recalled"] = []
             state["fold"].pop("out_of_calls", None)
             if self.memory.entities:
-                await self._note_entities(state, caller)
+                await self._note_entities(state, transcript, caller)
 
     async def make_room(
         self, state: MemoryState, view: View, transcript: Transcript, caller: Caller, *, opens_turn: bool
@@ -92,6 +93,8 @@ class MemoryStep:
             update["summary"] = ""
         if ENTITIES_ID in findings.refused:
             update["entities"] = {}
+            if view.across_threads:
+                update["fold"]["profile_refused"] = True
         return update
 
     def _take_up(self, state: MemoryState) -> None:
@@ -112,7 +115,21 @@ class MemoryStep:
             count, state["entities"] = self.ledgers.find(messages, {})
             fold["read"] = messages[count - 1].id if count else None
 
-    async def _note_entities(self, state: MemoryState, caller: Caller) -> None:
+    async def _note_entities(self, state: MemoryState, transcript: Transcript, caller: Caller) -> None:
+        """In the user's profile, or else in the thread's own ledger."""
+        branch, fold = transcript.branch if self.memory.scope == "user" else None, state["fold"]
+        if not branch or (unread := await offload(branch.unread)) is None:
+            await self._note_in_state(state, caller)
+        elif unread.messages:
+            withheld, show_known = fold.get("withheld", {}), not fold.get("profile_refused")
+            try:
+                await read_for_profile(caller, self.summary_models, branch, unread, withheld, show_known=show_known)
+            except (ConfigError, ModelError) as error:
+                log.warning("The profile was not updated this time. %s", error)
+            if ENTITIES_ID in caller.findings.refused:
+                fold["profile_refused"] = True
+
+    async def _note_in_state(self, state: MemoryState, caller: Caller) -> None:
         fold, messages = state["fold"], _screened(state, state["messages"])
         place = max(Place(count_through(messages, fold.get("read"))), _bookmark(messages, fold.pop("reading", None)))
         try:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from langchain_core.runnables import RunnableConfig
 
 from unfray.memory.clock import Clock
+from unfray.memory.entities import Ledger
 from unfray.memory.options import Memory
 from unfray.memory.passage import Passage, read_sources
 from unfray.memory.state import MemoryState
@@ -45,9 +46,17 @@ async def build_view(memory: Memory, preamble: Preamble, state: MemoryState, tra
         own_tools=preamble.history_tools,
         folded=folded,
         summary=state.get("summary", ""),
-        entities=state.get("entities", {}),
+        entities=await _ledger(memory, state, transcript),
         prompt_marks=preamble.prompt_marks,
     )
+
+
+async def _ledger(memory: Memory, state: MemoryState, transcript: Transcript) -> Ledger:
+    """The user's profile is read for each request, and never kept in a state."""
+    branch = transcript.branch if memory.entities and memory.scope == "user" else None
+    if not branch or (profile := await offload(branch.ledger)) is None:
+        return state.get("entities", {})
+    return {} if state.get("fold", {}).get("profile_refused") else profile
 
 
 async def with_recalled(view: View, state: MemoryState, transcript: Transcript, config: RunnableConfig) -> View:

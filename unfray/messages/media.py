@@ -3,6 +3,7 @@
 import base64
 import mimetypes
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -36,6 +37,11 @@ _PORTABLE_IMAGES = {"image/png", "image/jpeg", "image/gif", "image/webp"}
 def media_kind(block: Any) -> str | None:
     """`image`, `video`, `audio` or `file` for a block of media in any usual form, else None."""
     return _KINDS.get(str(block.get("type"))) if isinstance(block, dict) else None
+
+
+def is_document(block: Block) -> bool:
+    """Whether a block of text is an attached file, which begins with its name in brackets."""
+    return bool(re.match(r"\[[^\n]{0,255}\]\n", str(block.get("text"))))
 
 
 def attachment(source: Any, kind: str | None = None, detail: Detail | None = None) -> Block:

@@ -144,8 +144,10 @@ class ThreadGraph(CompiledStateGraph[Any, Any, Any, Any]):
         return chosen
 
     async def _update(self, config: RunnableConfig, supersteps: Sequence[Sequence[StateUpdate]]) -> RunnableConfig:
-        async with self._locked(ensure_config(self.config, config)) as (turn, _):
+        async with self._locked(merged := ensure_config(self.config, config)) as (turn, _):
             if turn and not config.get("configurable", {}).get("checkpoint_ns"):
+                if USER_SCOPE in (self.config or {}).get("configurable", {}) and "user_id" in merged["configurable"]:
+                    await claim_thread(turn.thread.transcript({}), merged, Run(None, self.channels))
                 return await turn.update(config, supersteps)
             return await call_sync_or_async(super().bulk_update_state, super().abulk_update_state, config, supersteps)
 

@@ -11,10 +11,11 @@ from langgraph.checkpoint.base import CheckpointTuple
 
 from unfray.kinds import UNDECLARED
 from unfray.search.bm25 import Corpus
-from unfray.store import elsewhere, locks, memos, pruning, records, time_travel, users
+from unfray.store import elsewhere, facts, locks, memos, pruning, records, time_travel, users
 from unfray.store.checkpoint import Record
 from unfray.store.database import NoSuchThread
 from unfray.store.elsewhere import Elsewhere
+from unfray.store.profile_reader import Ledger
 from unfray.store.ranges import Ranges
 from unfray.store.rows import Rows
 from unfray.store.saver import Saver, config_of
@@ -72,6 +73,23 @@ class Branch:
         """By thread's key and row's number: those of these messages that the owner's threads show now."""
         with self._transcript(cached=False) as (rows, _):
             return elsewhere.read(rows, self.store._cache, wanted)
+
+    def ledger(self) -> Ledger | None:
+        """The owner's profile, unless the thread is no part of a user's memory. It must not be changed."""
+        with self.store._transaction(self.thread_id) as rows:
+            if not rows.is_shared:
+                return None
+            with self.store._cache.profile(rows, rows.owner) as reader:
+                return reader.ledger
+
+    def unread(self) -> facts.Unread | None:
+        """What the owner's profile has yet to take in, unless the thread is no part of a user's memory."""
+        with self.store._transaction(self.thread_id) as rows:
+            return facts.unread(rows) if rows.is_shared else None
+
+    def record_facts(self, claims: Sequence[facts.Claim], read_to: tuple[int, int]) -> None:
+        with self.store._transaction(self.thread_id, write=True) as rows:
+            facts.record(rows, claims, read_to)
 
     def sibling(self, thread_id: str) -> "Branch | None":
         """Another thread, if both are part of one user's memory."""

@@ -17,8 +17,9 @@ from unfray.store import index
 from unfray.store.checkpoint import Record
 from unfray.store.codec import Blobs, build_message
 from unfray.store.index_reader import IndexReader
+from unfray.store.profile_reader import ProfileReader
 from unfray.store.ranges import Ranges
-from unfray.store.rows import Known, Rows
+from unfray.store.rows import Known, Rows, Scoped
 from unfray.text import forget_texts
 
 on_delete: list[Callable[[], None]] = [passages.forget, forget_texts]  # for caches that hold text, but not by thread
@@ -48,6 +49,7 @@ class Cache:
         self._numbers: LRUCache[int] = LRUCache(4096)  # the rows of folded messages, by their ids
         self._readers: LRUCache[IndexReader] = LRUCache(256, max_bytes=48 * _MB)  # by their index's key
         self.signs: LRUCache[dict[str, Signs]] = LRUCache(256, max_bytes=64 * _MB)  # likewise, and then by model
+        self._profiles: LRUCache[ProfileReader] = LRUCache(256, max_bytes=64 * _MB)  # by the same key
 
     @contextmanager
     def running(self, thread_id: str) -> Iterator[None]:
@@ -119,11 +121,20 @@ class Cache:
         yield reader.corpus(rows, transcript)
         self._readers.put(key, reader, reader.nbytes)
 
+    @contextmanager
+    def profile(self, within: Scoped, user: int) -> Iterator[ProfileReader]:
+        """A user's profile, as it is now. Call it only in a transaction that has written nothing."""
+        reader = self._profiles.get(-user) or ProfileReader()
+        with reader.lock:
+            reader.follow(within, user)
+            yield reader
+        self._profiles.put(-user, reader, reader.nbytes)
+
     def forget(self, thread: int) -> None:
         """Takes a thread's key, or that of a user's index."""
         for nested in (False, True):
             self._states.take((thread, nested))
-        for part in (self._quoted, self._readers, self.signs):
+        for part in (self._quoted, self._profiles, self._readers, self.signs):
             part.take(thread)
         self._elsewhere.clear()
         for empty in on_delete:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import islice
 
 from unfray.kinds import Derived
-from unfray.store import records, time_travel
+from unfray.store import facts, records, time_travel
 from unfray.store.checkpoint import Record
 from unfray.store.ranges import Ranges
 from unfray.store.rows import Rows
@@ -24,6 +24,7 @@ def copy_line(source: Rows, last: Record, target: Rows) -> Record:
             with_blobs.add(record.id)
     shown, unshown = _sort_rows(source, line)
     keys = _copy_messages(source, shown, target)
+    facts.copy(source, target)
     edits = _edits(source, unshown, keys)
     for record in _cleaned(target, line, unshown, edits):
         if record.id in with_blobs:

@@ -20,7 +20,7 @@ from langgraph.checkpoint.base import (
 )
 
 from unfray.errors import ConfigError
-from unfray.store import index, pruning, records, users
+from unfray.store import facts, index, pruning, records, users
 from unfray.store.buffer import MAY_HOLD, Saved
 from unfray.store.checkpoint import Draft, Record
 from unfray.store.database import Database, NoSuchThread
@@ -129,7 +129,8 @@ class Saver(Database, BaseCheckpointSaver[int]):
         self._flush(source_thread_id)
         with suppress(NoSuchThread), self._building_like(source_thread_id, target_thread_id) as (sql, target):
             self._rows(sql, source_thread_id, write=True)  # locks it, until all that can change is copied
-            target.copy_from(self._source(sql, source_thread_id))
+            target.copy_from(source := self._source(sql, source_thread_id))
+            facts.copy(source, target)
 
     def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
         """Drop all checkpoints but the latest, which still names every message; or, with "delete", the threads."""

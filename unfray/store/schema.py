@@ -59,6 +59,8 @@ MIGRATIONS = [
         indexed BIGINT NOT NULL, shown {blob} NOT NULL);
     CREATE INDEX unfray_members_by_version ON unfray_members (owner, version);
     CREATE INDEX unfray_members_waiting ON unfray_members (owner) WHERE size > indexed;
+    ALTER TABLE unfray_threads ADD COLUMN facts_row BIGINT NOT NULL DEFAULT 0;
+    ALTER TABLE unfray_threads ADD COLUMN facts_skip BIGINT NOT NULL DEFAULT 0;
     CREATE TABLE unfray_facts (
         id {serial}, owner BIGINT NOT NULL REFERENCES unfray_users ON DELETE CASCADE, version BIGINT NOT NULL,
         thread BIGINT REFERENCES unfray_threads ON DELETE CASCADE, seq BIGINT, key BIGINT NOT NULL,

@@ -21,9 +21,9 @@ from unfray.store.batches import Batches
 from unfray.store.branch import amended, with_changes
 from unfray.store.checkpoint import Record
 from unfray.store.database import NoSuchThread, bounds_of
+from unfray.store.profiles import Profiles
 from unfray.store.ranges import Ranges
 from unfray.store.rows import Rows
-from unfray.store.saver import Saver
 from unfray.store.searching import Hit, Search, queries_for
 from unfray.sync_bridge import run_sync
 from unfray.text import counted, one_line
@@ -45,7 +45,7 @@ class ThreadInfo:
     temporary: bool = False
 
 
-class ThreadStore(Saver):
+class ThreadStore(Profiles):
     """A LangGraph checkpointer that writes each message once, and keeps every thread whole and searchable.
 
     `db` is a SQLite file or a `postgresql://` URL; the default is `UNFRAY_DB`, or a file in the user's data
@@ -202,12 +202,12 @@ class ThreadStore(Saver):
         with self._holding(thread_id):
             self.delete_thread(thread_id)
 
-    def prune_older_than(self, age: timedelta) -> list[str]:
-        """Delete the threads that were last updated longer ago than this, and give their ids."""
+    def prune_older_than(self, age: timedelta, *, user_id: str | None = None) -> list[str]:
+        """Delete the threads, or one user's, that were last updated longer ago than this, and give their ids."""
         if age < timedelta(0):
             raise ConfigError("An age cannot be negative.")
         limit, deleted = time.time() - age.total_seconds(), []
-        for name in self._names(before=limit):
+        for name in self._names(before=limit, user_id=user_id):
             with suppress(NoSuchThread), self._holding(name):
                 if self.info(name).updated.timestamp() < limit:  # a turn may have run meanwhile
                     self.delete_thread(name)

@@ -42,10 +42,15 @@ def find(sql: Sql, user_id: object) -> int:
     return next((key for (key,) in sql("SELECT id FROM unfray_users WHERE name = ?", name_of(user_id))), 0)
 
 
+def find_or_add(sql: Sql, user_id: object) -> int:
+    """A user's key. Their row is locked until the next commit."""
+    statement = "INSERT INTO unfray_users (name) VALUES (?) ON CONFLICT (name) DO UPDATE SET name = excluded.name"
+    return int(sql(f"{statement} RETURNING id", name_of(user_id))[0][0])
+
+
 def give(rows: Rows, user_id: object, *, temporary: bool) -> None:
     """Write a thread's owner. The user is made if they are new."""
-    statement = "INSERT INTO unfray_users (name) VALUES (?) ON CONFLICT (name) DO UPDATE SET name = excluded.name"
-    ((rows.owner,),) = rows.sql(f"{statement} RETURNING id", name_of(user_id))
+    rows.owner = find_or_add(rows.sql, user_id)
     rows.is_temporary = temporary
     rows.sql("UPDATE unfray_threads SET owner = ?, is_temporary = ? WHERE id = ?", rows.owner, int(temporary), rows.id)
 
