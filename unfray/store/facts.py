@@ -72,7 +72,7 @@ def unread(rows: Rows) -> Unread:
     if not found:
         return Unread({}, 0, None)
     first, skip, body = found[0]
-    shown = users.shown_in(rows, body)
+    shown = users.shown_in(body)
     asking = "SELECT seq FROM unfray_messages WHERE thread = ? AND asks = 1 AND seq >= ? AND seq < ? ORDER BY seq"
     seqs: list[int] = []
     for run in Ranges.covering(shown.runs).without(Ranges(((0, first),))).runs:
