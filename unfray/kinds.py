@@ -18,6 +18,7 @@ class Derived:
     read_to: tuple[Path, ...]  # where the state holds the id of the last message that was read for it
     empty: object = None  # its value before any was read
     covers_folded: bool = False  # whether it has read each message that has left the state
+    reading: tuple[Path, ...] = ()  # as `read_to`, for a message that it has read in part
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,17 +38,24 @@ class GraphKind:
     progress: tuple[str, ...] = ()  # dropped unless the thread is cut just where their checkpoint ended
     answers: tuple[str, ...] = ()  # they may quote the latest messages
 
+    # What else must follow when a message is forgotten.
+    per_turn: tuple[str, ...] = ()  # fields that each turn makes anew, and so are dropped
+    positions: tuple[str, ...] = ()  # fields that map names to positions in the transcript
+    copies: tuple[str, ...] = ()  # fields and marks that may hold a message's very words, which are blanked
+    derived_marks: tuple[str, ...] = ()  # dropped from later messages. The graph makes them anew
+
 
 AGENT = GraphKind(
     "agent",
     hidden=("draft",),
     may_branch=True,
     derived=(
-        Derived("summary", (("fold", "to"),), empty="", covers_folded=True),
-        Derived("entities", (("fold", "read"),), empty={}),
+        Derived("summary", (("fold", "to"),), empty="", covers_folded=True, reading=(("fold", "summarising", 0),)),
+        Derived("entities", (("fold", "read"),), empty={}, reading=(("fold", "reading", 0),)),
     ),
     bookkeeping=("fold", "recalled"),
     answers=("draft", "structured_response"),
+    per_turn=("recalled",),
 )
 UNDECLARED = replace(AGENT, name="", hidden=())  # any graph may hold the agent's nodes
 _READ_BY_SIDES: tuple[Path, ...] = tuple(
@@ -63,9 +71,18 @@ ROLEPLAY = GraphKind(
     has_exact_marks=True,
     progress=("speaker", "rounds", "ending", "stop_reason", "draft", "deliverable", OFFSET),
     answers=("draft", "deliverable"),
+    copies=("task", "specified_task", "plan", "opening"),
 )
-TEAM = GraphKind("team", shows_folded=True, bookkeeping=("seen", "memories", "work"), answers=("work",))
-WRITER = GraphKind("writer", title=("order", "topic"))
+TEAM = GraphKind(
+    "team", shows_folded=True, bookkeeping=("seen", "memories", "work"), answers=("work",), positions=("seen",)
+)
+WRITER = GraphKind(
+    "writer",
+    title=("order", "topic"),
+    per_turn=("document", "report"),
+    copies=("order", "outline", "notes", "note", "topic", "brief", "edits", "document"),
+    derived_marks=("notes",),
+)
 
 _BY_NAME = {kind.name: kind for kind in (UNDECLARED, AGENT, ROLEPLAY, TEAM, WRITER)}
 

@@ -12,6 +12,7 @@ from unfray.cli.ask import ask
 from unfray.cli.chat import chat
 from unfray.cli.doctor import doctor
 from unfray.cli.flags import PLAIN
+from unfray.cli.forgetting import delete_user, forget
 from unfray.cli.roleplay import roleplay
 from unfray.cli.serve import serve
 from unfray.cli.write import write
@@ -20,6 +21,8 @@ from unfray.errors import UnfrayError
 app = typer.Typer(help="Agents for conversations that run long.", **PLAIN)
 for command in (ask, chat, roleplay, write, serve, doctor):
     app.command()(command)
+for command in (forget, delete_user):
+    threads.app.command()(command)
 app.add_typer(threads.app, name="threads")
 app.add_typer(profile.app, name="profile")
 

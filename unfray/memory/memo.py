@@ -2,19 +2,24 @@
 
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
+from weakref import WeakSet
 
 from langchain_core.messages import BaseMessage
 
 from unfray.cache import LRUCache
 from unfray.messages.marks import full_text
+from unfray.store import cache
 
 T = TypeVar("T")
+
+_all: WeakSet[LRUCache[Any]] = WeakSet()
 
 
 class Memo(Generic[T]):
     def __init__(self) -> None:
         self._done: LRUCache[T] = LRUCache(1024)
+        _all.add(self._done)
 
     def save(self, opening: Sequence[BaseMessage], value: T) -> None:
         self._done.put(_keys(opening)[-1], value)
@@ -25,6 +30,14 @@ class Memo(Generic[T]):
             if count and (value := self._done.get(key)) is not None:
                 return count, value
         return 0, default
+
+
+def _empty_all() -> None:
+    for done in list(_all):
+        done.clear()
+
+
+cache.on_forget.append(_empty_all)
 
 
 def _keys(messages: Sequence[BaseMessage]) -> list[int]:

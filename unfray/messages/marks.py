@@ -29,6 +29,7 @@ class RequestAccount(TypedDict):
     budget: NotRequired[int]
     estimate: NotRequired[int]
     tally: NotRequired[Sequence[int]]
+    corrected_by: NotRequired[int]  # the last job of forgetting that moved its positions
 
 
 class MemoryPage(TypedDict):
@@ -43,6 +44,7 @@ class Marks(TypedDict, total=False):
 
     timestamp: str
     withheld: str  # the `Fault` for which requests leave it out
+    forgotten: bool  # it is the blank that a forgotten message has left
     reviewed: str  # a person's verdict
     usage: Mapping[str, Any]  # of the model calls that a tool made
 

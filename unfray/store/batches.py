@@ -16,7 +16,7 @@ class Batches(ExitStack):
     def __init__(self, transaction: Callable[[], AbstractContextManager[Sql]]) -> None:
         super().__init__()
         self._transaction = transaction
-        self.checks: list[Callable[[], None]] = []  # run after each rest, in which others may have changed things
+        self.checks: list[Callable[[], object]] = []  # run after each rest, in which others may have changed things
 
     def __enter__(self) -> Self:
         self._begin()

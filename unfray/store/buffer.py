@@ -55,6 +55,7 @@ class Buffer:
         self._transaction, self.cache = transaction, cache
         self.lock = threading.RLock()  # taken before a transaction begins, never within one
         self.saved: Saved | None = None
+        self.is_owned = False  # whether the thread was seen with an owner, who may be deleted meanwhile
         self.free_tasks: set[str] = set()
         self.has_ended_turn = False  # as it wrote the turn's last checkpoint
         self._held: Held | None = None

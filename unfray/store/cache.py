@@ -23,6 +23,7 @@ from unfray.store.rows import Known, Rows, Scoped
 from unfray.text import forget_texts
 
 on_delete: list[Callable[[], None]] = [passages.forget, forget_texts]  # for caches that hold text, but not by thread
+on_forget: list[Callable[[], None]] = []  # for those that are too costly to empty at every deletion
 
 _PLAIN_BYTES = 4000  # what a message takes beside its text
 _MB = 1_000_000
@@ -44,6 +45,7 @@ class Cache:
     def __init__(self) -> None:
         self._states: LRUCache[State] = LRUCache(256, max_bytes=48 * _MB)
         self._running: dict[str, dict[tuple[int, bool], State]] = {}
+        self._epochs: LRUCache[int] = LRUCache(4096)  # of the threads whose epoch is not the first
         self._quoted: LRUCache[cachetools.LRUCache[int, BaseMessage]] = LRUCache(256, max_bytes=16 * _MB)
         self._elsewhere: LRUCache[BaseMessage] = LRUCache(2048, max_bytes=8 * _MB)
         self._numbers: LRUCache[int] = LRUCache(4096)  # the rows of folded messages, by their ids
@@ -62,6 +64,7 @@ class Cache:
 
     def fill(self, rows: Rows, ns: str) -> None:
         """A graph and its subgraphs hand messages to each other, so it knows those of both."""
+        self._drop_outdated(rows)
         if other := self._state(rows, nested=not ns):
             rows.known |= other.messages
         if state := self._state(rows, nested=bool(ns)):
@@ -70,6 +73,8 @@ class Cache:
             rows.state_blobs.maps.append(state.blobs)
 
     def remember(self, rows: Rows, record: Record) -> None:
+        if rows.epoch < (self._epochs.get(rows.id) or 0):
+            return
         lists = (which[record.offset :] if name == "messages" else which for name, which in record.lists.items())
         messages = {seq: rows.known[seq] for which in lists for seq in which}
         key, before = (rows.id, bool(record.ns)), self._state(rows, nested=bool(record.ns))
@@ -116,6 +121,7 @@ class Cache:
     @contextmanager
     def corpus(self, rows: Rows, transcript: Ranges) -> Iterator[Corpus]:
         """The index that holds this thread, which shows this transcript."""
+        self._drop_outdated(rows)
         key = index.scope_of(rows).id
         reader = self._readers.take(key) or IndexReader()
         yield reader.corpus(rows, transcript)
@@ -139,6 +145,19 @@ class Cache:
         self._elsewhere.clear()
         for empty in on_delete:
             empty()
+
+    def forget_wholly(self, *threads: int) -> None:
+        """As `forget`, with the summaries that this process keeps for histories that are passed in again."""
+        for thread in threads:
+            self.forget(thread)
+        for empty in on_forget:
+            empty()
+
+    def _drop_outdated(self, rows: Rows) -> None:
+        """Forgetting, in any process, rewrites a thread's rows and raises its epoch."""
+        if rows.epoch and rows.epoch > (self._epochs.get(rows.id) or 0):
+            self.forget_wholly(rows.id)
+            self._epochs.put(rows.id, rows.epoch)
 
     def _state(self, rows: Rows, *, nested: bool) -> State | None:
         key = (rows.id, nested)

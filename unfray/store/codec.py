@@ -24,7 +24,7 @@ Load = Callable[[Iterable[int]], list[BaseMessage]]
 
 LONG_TEXT = 4096  # a text of this many characters, such as an image's base64, becomes a blob
 
-_MESSAGE, _OBJECT, _LONG_TEXT, _RAW_TEXT, _BIG_INT, _WITH_ROWS, _WITH_FIELDS = range(1, 8)
+MESSAGE, OBJECT, LONG_TEXT_DIGEST, RAW_TEXT, BIG_INT, WITH_ROWS, WITH_FIELDS = range(1, 8)
 _CLASSES = CLASSES | {"AIMessageChunk": AIMessageChunk}
 _ONLY_PLAIN = (
     ormsgpack.OPT_PASSTHROUGH_DATACLASS
@@ -105,25 +105,25 @@ class Codec:
             if item is None or kind in (bool, float, bytes):
                 return item
             if kind is int:
-                return item if abs(item) < 2**63 else ormsgpack.Ext(_BIG_INT, hex(item).encode())
+                return item if abs(item) < 2**63 else ormsgpack.Ext(BIG_INT, hex(item).encode())
             if kind is str:
                 raw = item.encode(errors="surrogatepass")
                 if len(item) < LONG_TEXT:
-                    return ormsgpack.Ext(_RAW_TEXT, raw)
+                    return ormsgpack.Ext(RAW_TEXT, raw)
                 blobs[digest := self.digest(raw)] = raw
-                return ormsgpack.Ext(_LONG_TEXT, digest)
+                return ormsgpack.Ext(LONG_TEXT_DIGEST, digest)
             if kind in (list, tuple) and find and any(map(is_message, item)):
-                return ormsgpack.Ext(_WITH_ROWS, ormsgpack.packb(plain_parts(item, find)))
+                return ormsgpack.Ext(WITH_ROWS, ormsgpack.packb(plain_parts(item, find)))
             if kind in (list, tuple):
                 return list(map(plain, item))
             if kind is dict and set(map(type, item)) <= {str}:
                 return {key if key.isascii() else well_formed(key): plain(part) for key, part in item.items()}
             if is_message(item):
-                return ormsgpack.Ext(_MESSAGE, self.pack(to_dict(item), blobs, lenient=True))
+                return ormsgpack.Ext(MESSAGE, self.pack(to_dict(item), blobs, lenient=True))
             if find and (fields := objects.message_fields(item)):
-                return ormsgpack.Ext(_WITH_FIELDS, ormsgpack.packb(plain([objects.emptied(item, fields), fields])))
+                return ormsgpack.Ext(WITH_FIELDS, ormsgpack.packb(plain([objects.emptied(item, fields), fields])))
             try:
-                return ormsgpack.Ext(_OBJECT, ormsgpack.packb(self._serde.dumps_typed(item)))
+                return ormsgpack.Ext(OBJECT, ormsgpack.packb(self._serde.dumps_typed(item)))
             except TypeError as error:
                 if not lenient:
                     raise StoreError(f"A {type(item).__name__} in the state cannot be stored: {error}") from None
@@ -149,7 +149,10 @@ class Codec:
         found: set[bytes] = set()
 
         def note(code: int, payload: bytes) -> None:
-            found.update(self.digests(payload) if code == _MESSAGE else [payload] if code == _LONG_TEXT else [])
+            if code == LONG_TEXT_DIGEST:
+                found.add(payload)
+            elif code in (MESSAGE, WITH_ROWS, WITH_FIELDS):
+                found.update(self.digests(payload))
 
         ormsgpack.unpackb(data, ext_hook=note)
         return found
@@ -159,18 +162,18 @@ class Codec:
 
         def revive(code: int, payload: bytes) -> Any:
             try:
-                if code == _MESSAGE:
+                if code == MESSAGE:
                     return build_message(self.unpack(payload, blob, load))
-                if code == _WITH_ROWS:
+                if code == WITH_ROWS:
                     parts = self.unpack(payload, blob, load)
                     return [item for part in parts for item in (part if len(part) == 1 else load(range(*part)))]
-                if code == _WITH_FIELDS:
+                if code == WITH_FIELDS:
                     return objects.filled(*self.unpack(payload, blob, load))
-                if code == _OBJECT:
+                if code == OBJECT:
                     return self._serde.loads_typed(tuple(ormsgpack.unpackb(payload)))
-                if code == _BIG_INT:
+                if code == BIG_INT:
                     return int(payload, 16)
-                return (blob(payload) if code == _LONG_TEXT else payload).decode(errors="surrogatepass")
+                return (blob(payload) if code == LONG_TEXT_DIGEST else payload).decode(errors="surrogatepass")
             except StoreError as error:  # ormsgpack would hide it behind an error of its own
                 return failures.append(error)
 

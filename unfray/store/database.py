@@ -9,19 +9,18 @@ from typing import TYPE_CHECKING, Any, Self
 
 from unfray.errors import ConfigError, StoreError, missing_extra
 from unfray.settings import settings
-from unfray.store import hidden, index, keys, locks, records, reindexing, users
+from unfray.store import forgetting, hidden, index, keys, locks, records, reindexing, users
 from unfray.store.batches import Batches
 from unfray.store.buffer import Buffer, Saved, running
 from unfray.store.cache import Cache
+from unfray.store.cleaning import Finding
 from unfray.store.codec import Codec
-from unfray.store.rows import Rows
+from unfray.store.rows import COLUMNS, Rows
 from unfray.store.schema import Founder, Sql
 from unfray.store.sqlite import Sqlite
 
 if TYPE_CHECKING:
     from unfray.store.postgres import Postgres
-
-_COLUMNS = "id, size, indexed, epoch, owner, is_temporary"  # of a thread, as `Rows` takes them
 
 
 class NoSuchThread(StoreError, LookupError):
@@ -50,6 +49,7 @@ class Database:
         with suppress(StoreError):  # a database that cannot be written can still be read
             self._erase_leftovers()
             self._finish_upgrade()
+            self._finish_forgetting()
 
     def close(self) -> None:
         try:
@@ -171,6 +171,7 @@ class Database:
         with self._transaction(source_id) as source:
             user_id, temporary = users.owner_of(source), bool(source.is_temporary)
         with self._building([thread_id], user_id, temporary=temporary) as (sql, built):
+            sql.checks.append(partial(forgetting.require_unchanged, sql, source))
             yield sql, built[thread_id]
 
     def _claim(self, thread_id: str, user_id: object, *, temporary: bool | None = None) -> None:
@@ -193,6 +194,8 @@ class Database:
             if rows.owner:
                 return
             users.give(rows, user_id, temporary=bool(temporary))
+            if buffer := self._buffer(thread_id):
+                buffer.is_owned = True
             if rows.is_shared:
                 index.drop(rows)
                 transcript, rows.give_way = records.latest(rows).transcript, sql.give_way
@@ -205,11 +208,17 @@ class Database:
                 rows = self._rows(sql, thread_id, write=True)
                 hidden.hide(rows, prefix)
                 erased += [rows.id, -rows.owner]
+                if buffer := self._buffer(thread_id):
+                    buffer.is_owned = False
                 if leave_empty:
                     empty = self._rows(sql, thread_id, write=True, create=True)
                     if rows.owner:
                         users.give(empty, users.owner_of(rows), temporary=rows.is_temporary)
             hidden.erase(sql, self._codec, prefix)
+        self._scrub(erased)
+
+    def _scrub(self, erased: Iterable[int]) -> None:
+        """Leave nothing in memory or in the journal. It takes the keys of threads, and of users' indexes."""
         for thread in erased:
             self._cache.forget(thread)
         self._codec.term.cache_clear()
@@ -241,13 +250,34 @@ class Database:
                     release()
                 self._db.scrub()
 
+    def _finish_forgetting(self) -> None:
+        with self._db.transaction() as reading:
+            jobs = forgetting.unfinished(reading, self._codec)
+        for thread_id, job in jobs:
+            if release := self._db.try_lock(_key(thread_id)):  # else another process is at it
+                try:
+                    self._finish_job(thread_id, job, self._survey(job))
+                finally:
+                    release()
+
+    def _survey(self, job: forgetting.Job) -> list[Finding]:
+        with Batches(self._db.transaction) as sql:
+            return forgetting.survey(sql, self._codec, job)
+
+    def _finish_job(self, thread_id: str, job: forgetting.Job, findings: Sequence[Finding]) -> None:
+        with self._write_long(thread_id) as sql:
+            forgetting.finish(sql, self._codec, job, findings)
+            owner = self._rows(sql, thread_id).owner
+        self._cache.forget_wholly()
+        self._scrub([job.thread, -owner])
+
     def _finish_upgrade(self) -> None:
         with self._db.transaction() as reading:
             if not reindexing.is_due(reading):
                 return
 
         def locked(thread: int) -> Rows | None:
-            found = sql(f"UPDATE unfray_threads SET size = size WHERE id = ? RETURNING {_COLUMNS}", thread)
+            found = sql(f"UPDATE unfray_threads SET size = size WHERE id = ? RETURNING {COLUMNS}", thread)
             return Rows(sql, self._codec, thread, "", *found[0][1:]) if found else None
 
         if release := self._db.try_lock(hidden.MARK):  # else another process is at it
@@ -271,14 +301,17 @@ class Database:
         name, now = prefix + _key(thread_id), time.time()
         if write:
             update = "UPDATE unfray_threads SET updated = ?, size = size + ? WHERE name = ?"
-            found = sql(f"{update} RETURNING {_COLUMNS}", now, expected, name)
+            found = sql(f"{update} RETURNING {COLUMNS}", now, expected, name)
         else:
-            found = sql(f"SELECT {_COLUMNS} FROM unfray_threads WHERE name = ?", name)
+            found = sql(f"SELECT {COLUMNS} FROM unfray_threads WHERE name = ?", name)
+        buffer = None if prefix else self._buffer(thread_id)
+        if write and not found and buffer and buffer.is_owned:
+            raise StoreError(f"Thread {thread_id!r} was deleted with its user while it was being written.")
         if create and not found:
             found = sql(
                 "INSERT INTO unfray_threads (name, created, updated, size) VALUES (?, ?, ?, ?)"
                 " ON CONFLICT (name) DO UPDATE SET size = unfray_threads.size + excluded.size"
-                f" RETURNING {_COLUMNS}",
+                f" RETURNING {COLUMNS}",
                 *(name, now, now, expected),
             )
         if not found:
@@ -286,6 +319,8 @@ class Database:
         key, size, *rest = found[0]
         rows = Rows(sql, self._codec, key, str(thread_id), size - expected, *rest)
         rows.expected = expected
+        if buffer and rows.owner:
+            buffer.is_owned = True
         if write and rows.is_shared:
             users.lock(rows, rows.owner)  # before any blob, so that all writers lock in one order
         return rows

@@ -28,7 +28,7 @@ def copy_line(source: Rows, last: Record, target: Rows) -> Record:
     edits = _edits(source, unshown, keys)
     for record in _cleaned(target, line, unshown, edits):
         if record.id in with_blobs:
-            _release_unneeded(target, record)
+            target.keep_only(records.digests_in(target, record), record.id)
         if record.id:
             records.write(target, replace(record, metadata=record.metadata | {"source": "fork"}))
         target.give_way()
@@ -119,18 +119,6 @@ def _with_shown_messages(record: Record, unshown: Ranges, edits: list[tuple[int,
 def _share_blobs(source: Rows, target: Rows, owner: str) -> bool:
     copy = f"INSERT INTO unfray_uses SELECT {target.id}, owner, digest FROM unfray_uses WHERE thread = ? AND owner = ?"
     return bool(owner and target.sql(f"{copy} RETURNING 1", source.id, owner))
-
-
-def _release_unneeded(rows: Rows, record: Record) -> None:
-    needed = set()
-    for value in record.values.values():
-        if isinstance(value, list):
-            needed.add(value[0])
-        needed |= rows.codec.digests(rows.blob(value[0]) if isinstance(value, list) else value)
-    if len(rows.sql("SELECT 1 FROM unfray_uses WHERE thread = ? AND owner = ?", rows.id, record.id)) > len(needed):
-        blobs = {digest: rows.blob(digest) for digest in needed}
-        rows.release([record.id])
-        rows.keep(blobs, owner=record.id)
 
 
 def _batches(numbers: Iterable[int]) -> Iterator[list[int]]:

@@ -1,7 +1,7 @@
 """Checkpoints and their pending writes, as rows.
 
 Checkpoints are ordered by epoch, and then by id. An id holds its maker's time. One from a clock that is behind would
-hide its turn behind older ones, so it starts the thread's next epoch.
+hide its turn behind older ones, so it starts the thread's next epoch. So does forgetting.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -119,16 +119,30 @@ def _state_blob(rows: Rows, digest: bytes) -> bytes:
     return rows.state_blobs[digest]
 
 
+def digests_in(rows: Rows, record: Record) -> set[bytes]:
+    """The blobs that its values need."""
+    needed = set()
+    for value in record.values.values():
+        if isinstance(value, list):
+            needed.add(value[0])
+        needed |= rows.codec.digests(rows.blob(value[0]) if isinstance(value, list) else value)
+    return needed
+
+
+def body_of(rows: Rows, record: Record, blobs: Blobs) -> bytes:
+    lists = {name: which.runs for name, which in record.lists.items()}
+    return rows.codec.seal(rows.codec.pack([record.head, record.metadata, record.values, lists, record.offset], blobs))
+
+
 def write(rows: Rows, record: Record, origin: Origin | None = None) -> None:
     blobs: Blobs = {}
-    lists = {name: which.runs for name, which in record.lists.items()}
-    body = rows.codec.pack([record.head, record.metadata, record.values, lists, record.offset], blobs)
+    body = body_of(rows, record, blobs)
     kind = int(record.origin if origin is None else origin)
     later = "SELECT 1 FROM unfray_checkpoints WHERE thread = ? AND ns = ? AND epoch = ? AND id > ?"
     ((epoch,),) = rows.sql(
         f"INSERT INTO unfray_checkpoints VALUES (?, ?, ?, ?, ?, ?, ? + CAST(EXISTS ({later}) AS INTEGER))"
         " ON CONFLICT (thread, ns, id) DO UPDATE SET body = excluded.body RETURNING epoch",
-        *(rows.id, record.ns, record.id, record.parent, kind, rows.codec.seal(body), rows.epoch),
+        *(rows.id, record.ns, record.id, record.parent, kind, body, rows.epoch),
         *(rows.id, record.ns, rows.epoch, record.id),
     )
     if epoch > rows.epoch:

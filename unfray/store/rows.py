@@ -1,4 +1,4 @@
-"""One thread's messages and blobs, within a transaction. Each is written once and never changed."""
+"""One thread's messages and blobs, within a transaction. Each is written once, and changed only by forgetting."""
 
 import copy
 import marshal
@@ -20,7 +20,9 @@ from unfray.store.schema import Sql
 
 Known = dict[int, BaseMessage]  # by row number. They are never changed, so callers who might are given copies
 
-_COLUMNS = {
+COLUMNS = "id, size, indexed, epoch, owner, is_temporary"  # of a thread, as `Rows` takes them
+
+_COPIED = {
     "checkpoints": "ns, id, parent, kind, body, epoch",
     "writes": "ns, checkpoint, task, idx, path, body",
     "uses": "owner, digest",
@@ -188,13 +190,28 @@ class Rows(Scoped):
             if not self._uses(digest):
                 free_blob(self.sql, digest)
 
+    def keep_only(self, digests: set[bytes], owner: str) -> None:
+        """Have an owner use just these blobs, which are stored already."""
+        where = "unfray_uses WHERE thread = ? AND owner = ?"
+        used = {digest for (digest,) in self.sql(f"SELECT digest FROM {where}", self.id, owner)}
+        self.insert("unfray_uses", [(self.id, owner, digest) for digest in digests - used])
+        for digest in sorted(used - digests):
+            self.sql(f"DELETE FROM {where} AND digest = ?", self.id, owner, digest)
+            free_blob(self.sql, digest)
+
+    def overwrite(self, seq: int, data: bytes) -> None:
+        """Other processes go on using the old message until the thread's epoch is raised."""
+        statement = "UPDATE unfray_messages SET body = ? WHERE thread = ? AND seq = ?"
+        self.sql(statement, self.codec.seal(data), self.id, seq)
+        self.known.pop(seq, None)
+
     def erase(self) -> None:
         self.release()
         self.sql("DELETE FROM unfray_threads WHERE id = ?", self.id)
 
     def copy_from(self, source: "Rows") -> None:
         """Take a copy of every row of another thread, apart from its index."""
-        for table, columns in _COLUMNS.items():
+        for table, columns in _COPIED.items():
             statement = f"INSERT INTO unfray_{table} SELECT {self.id}, {columns} FROM unfray_{table} WHERE thread = ?"
             self.sql(statement, source.id)
         self.size, self.epoch = source.size, source.epoch

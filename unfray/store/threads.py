@@ -2,8 +2,8 @@
 
 import time
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -16,19 +16,20 @@ from unfray.gil import sharing_gil
 from unfray.kinds import OFFSET
 from unfray.messages.convert import to_messages
 from unfray.messages.marks import stamped, text_of
-from unfray.store import forking, hidden, index, records, time_travel, users
+from unfray.store import forgetting, forking, hidden, index, records, time_travel, users
 from unfray.store.batches import Batches
 from unfray.store.branch import amended, with_changes
 from unfray.store.checkpoint import Record
 from unfray.store.database import NoSuchThread, bounds_of
 from unfray.store.profiles import Profiles
 from unfray.store.ranges import Ranges
-from unfray.store.rows import Rows
+from unfray.store.rows import Rows, Scoped
 from unfray.store.searching import Hit, Search, queries_for
 from unfray.sync_bridge import run_sync
 from unfray.text import counted, one_line
 
 _BATCH_BYTES = 100_000  # of messages in memory: about 90 short ones
+_MOST_HELD = 100  # threads that are locked together. Each may take an open file
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -202,17 +203,58 @@ class ThreadStore(Profiles):
         with self._holding(thread_id):
             self.delete_thread(thread_id)
 
+    @sharing_gil()
+    def forget(self, thread_id: str, message_ids: str | Iterable[str]) -> None:
+        """Erase messages for good: from every checkpoint, summary, index and vector, and from the thread's forks."""
+        thread_id, ids = str(thread_id), _ids_in(message_ids)
+        with self._db.transaction() as sql:
+            begun = forgetting.unfinished(sql, self._codec)
+        for name, job in begun:
+            with self._holding(name):
+                self._finish_job(name, job, self._survey(job))
+        held = {thread_id}
+        while True:  # which threads must be locked is known only once they are
+            with ExitStack() as locks:
+                for name in sorted(held):
+                    locks.enter_context(self._holding(name))
+                with self._read_long(thread_id) as rows:
+                    jobs = dict(list(forgetting.plan(rows, ids).items())[:_MOST_HELD])
+                if jobs.keys() <= held:
+                    self._run_jobs(jobs)
+                    if not jobs or thread_id in jobs:
+                        return
+            held = {thread_id, *jobs}
+
+    @sharing_gil()
+    def delete_user(self, user_id: str) -> list[str]:
+        """Delete a user with all their threads, their index and their profile. Gives the threads' ids."""
+        with self._hidden_names() as prefix:
+            with self._write_long() as sql:
+                if not (user := users.find(sql, user_id)):
+                    return []
+                names = hidden.hide_user(Scoped(sql, self._codec, 0), user, prefix)
+            with self._write_long() as sql:
+                hidden.erase(sql, self._codec, prefix)
+        self._cache.forget_wholly()
+        self._scrub([*names, -user])
+        return [name.decode(errors="surrogatepass") for name in names.values() if name < hidden.MARK]
+
     def prune_older_than(self, age: timedelta, *, user_id: str | None = None) -> list[str]:
         """Delete the threads, or one user's, that were last updated longer ago than this, and give their ids."""
         if age < timedelta(0):
             raise ConfigError("An age cannot be negative.")
-        limit, deleted = time.time() - age.total_seconds(), []
-        for name in self._names(before=limit, user_id=user_id):
-            with suppress(NoSuchThread), self._holding(name):
-                if self.info(name).updated.timestamp() < limit:  # a turn may have run meanwhile
-                    self.delete_thread(name)
-                    deleted.append(name)
-        return deleted
+        limit, deleted = time.time() - age.total_seconds(), dict[str, tuple[int, int]]()
+        with self._hidden_names() as prefix:
+            for name in self._names(before=limit, user_id=user_id):
+                with suppress(NoSuchThread), self._holding(name):
+                    if self.info(name).updated.timestamp() < limit:  # a turn may have run meanwhile
+                        with self._open(name, write=True) as rows:
+                            hidden.hide(rows, prefix)
+                        deleted[name] = rows.id, -rows.owner
+            with self._write_long() as sql:
+                hidden.erase(sql, self._codec, prefix)
+        self._scrub({key for keys in deleted.values() for key in keys})
+        return list(deleted)
 
     def check(self) -> str:
         """Make sure that the database can be written, and say what it holds."""
@@ -229,6 +271,13 @@ class ThreadStore(Profiles):
             yield
         finally:
             run_sync(held.__aexit__(None, None, None))
+
+    def _run_jobs(self, jobs: Mapping[str, forgetting.Job]) -> None:
+        surveyed = [(job, self._survey(job)) for job in jobs.values()]
+        with self._write_long() as sql:
+            forgetting.begin(sql, self._codec, surveyed)
+        for name, (job, findings) in zip(jobs, surveyed, strict=True):
+            self._finish_job(name, job, findings)
 
     def _take_up(self, rows: Rows) -> None:
         """Go on writing after a rest. A graph that is not ours takes no lock, and may have written meanwhile."""
@@ -253,6 +302,13 @@ def _add(sql: Batches, rows: Rows, record: Record, messages: Sequence[BaseMessag
         weight += footprint(message)
     amended(rows, record, batch)
     rows.known.clear()
+
+
+def _ids_in(given: object) -> set[str]:
+    ids = list(given) if isinstance(given, Iterable) and not isinstance(given, str | BaseMessage) else [given]
+    if wrong := [type(each).__name__ for each in ids if not isinstance(each, str)]:
+        raise ConfigError(f"Messages are forgotten by their ids, which are strings. One is of type {wrong[0]}.")
+    return set(map(str, ids))
 
 
 def _declared_title(rows: Rows, record: Record) -> str:

@@ -13,6 +13,8 @@ from unfray.store.ranges import Ranges
 from unfray.store.rows import Rows, Scoped
 from unfray.store.schema import Sql
 
+HIDDEN = b"\xff"  # no id begins so
+
 _LONGEST_ID = 256
 
 
@@ -73,8 +75,8 @@ def scope(within: Scoped, user: int) -> Scoped:
 
 def lock(within: Scoped, user: int) -> int:
     """Until the next commit. Gives a number that is higher than that of any change before."""
-    statement = "UPDATE unfray_users SET version = version + 1 WHERE id = ? RETURNING version"
-    for (version,) in within.sql(statement, user):
+    statement = "UPDATE unfray_users SET version = version + 1 WHERE id = ? AND name < ? RETURNING version"
+    for (version,) in within.sql(statement, user, HIDDEN):
         return int(version)
     raise StoreError("The thread's user was deleted while it was being written.")
 
