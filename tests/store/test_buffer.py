@@ -78,9 +78,8 @@ def test_a_turn_with_a_tool_call_takes_10_transactions_and_70_statements(store, 
         is_plain = len(model.requests) == 2 and not any("INSERT INTO unfray_postings" in each for each in log)
         costs.setdefault(is_plain, []).append((sum(each.startswith("BEGIN") for each in log), len(log)))
     assert max(transactions for transactions, _ in costs[True] + costs[False]) <= 10
-    assert max(statements for _, statements in costs[True]) <= 70
     most = 80 if isinstance(store._db, postgres.Postgres) else 70  # there each write also checks the thread's lock
-    assert max(statements for _, statements in costs[False]) <= most  # a fold, or a batch of the index
+    assert max(statements for _, statements in costs[True] + costs[False]) <= most  # also with a fold, or indexing
 
 
 def after_a_kill(name):
