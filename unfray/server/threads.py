@@ -94,6 +94,7 @@ def add_thread_routes(router: APIRouter, store: ThreadStore, graphs: Mapping[str
         data = {field.name: getattr(account, field.name) for field in fields(account)}
         for name in ("recalled", "shortened"):
             data[name] = [{"position": place, "message": message} for place, message in data[name].items()]
+        data["recalled_elsewhere"] = [each._asdict() for each in account.recalled_elsewhere]
         return _json(data | {"recent": [account.recent.start, account.recent.stop]})
 
     @router.delete("/threads/{thread_id}", status_code=204)
