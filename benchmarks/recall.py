@@ -1,21 +1,22 @@
 """How much of the evidence for a question is in the request that the provider receives?
 
-Run: python benchmarks/recall.py DATA [SET ...] [--way thread|user] [--semantic]
+Run: python benchmarks/recall.py DATA [SET ...] [--way thread|user] [--first N] [--semantic [--vectors FILE]]
 """
 
 import argparse
 import re
 from collections import defaultdict
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from statistics import mean
 from typing import Any
 
 from langchain_core.embeddings import Embeddings
 from recall_data import SETS, History
+from vector_cache import VectorCache
 
 from unfray import Memory, ThreadStore, create_agent
-from unfray.memory import local_embeddings
+from unfray.memory import embed_backlog, local_embeddings
 from unfray.testing import FakeProvider
 from unfray.testing.rules import prompt_tokens
 
@@ -39,6 +40,8 @@ def requests_for(history: History, memory: Memory) -> list[dict[str, Any]]:
         else:
             graph.invoke(list(chain(*history.sessions)), config)
             config = graph.get_state(config).config
+        if memory.embeddings:
+            embed_backlog(store, memory.embeddings, "s0" if memory.scope == "user" else "asking")
         for case in history.cases:
             graph.invoke(case.asked, config)
             sent.append(provider.requests.pop())
@@ -67,10 +70,14 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("sets", nargs="*", metavar="SET", help=f"Any of {', '.join(SETS)}. All by default.")
     parser.add_argument("--way", choices=WAYS, help="Both by default.")
+    parser.add_argument("--first", type=int, metavar="N", help="Only the first N histories of each set.")
     parser.add_argument("--semantic", action="store_true")
+    parser.add_argument("--vectors", type=Path, metavar="FILE", help="Keep the model's vectors here, for later runs.")
     given = parser.parse_args()
     embeddings = local_embeddings() if given.semantic else None
+    if embeddings and given.vectors:
+        embeddings = VectorCache(embeddings, given.vectors)
     for name in given.sets or SETS:
-        histories = list(SETS[name](given.data))
+        histories = list(islice(SETS[name](given.data), given.first))
         for way in [given.way] if given.way else WAYS:
             measure(name, histories, way, embeddings)
