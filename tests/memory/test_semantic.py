@@ -8,6 +8,7 @@ import zlib
 import numpy as np
 import pytest
 from langchain_core.embeddings import Embeddings
+from langchain_core.messages import HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
 from unfray import Memory, ThreadStore, create_agent
@@ -161,10 +162,10 @@ def test_format_1s_vector_serves_for_a_short_message_and_not_for_a_long_one(stor
 
 
 def test_withheld_messages_are_never_embedded(store, pets):
-    banned = user("A banned text", id="banned")
+    banned = HumanMessage("A banned text", id="banned")
     store.create({"a": [withhold(user("A refused text")), banned, FACT]}, user_id="mei")
     agent = Agent(store, pets)
-    agent.graph.update_state(config("a"), {"fold": {"withheld": ban({}, [banned], ["banned"])}})
+    agent.graph.update_state(config("a"), {"fold": {"withheld": ban({}, [banned], ["banned"])}}, as_node="model")
     agent.ask()
     assert pets.embedded == [FACT]
 
@@ -178,7 +179,7 @@ def test_no_vector_is_written_for_a_thread_that_was_deleted_meanwhile(store, pet
 
 
 def test_no_vector_is_written_for_a_message_that_was_forgotten_meanwhile(store, pets):
-    store.create({"a": [user(FACT, id="fact"), "Stays"]}, user_id="mei")
+    store.create({"a": [HumanMessage(FACT, id="fact"), "Stays"]}, user_id="mei")
     pets.before_each = lambda: store.forget("a", ["fact"])
     assert FACT not in Agent(store, pets).ask()
     assert FACT in pets.embedded
