@@ -450,7 +450,7 @@ def test_a_play_goes_on(store, at):
 def test_a_team_answers_only_what_is_new_and_its_roles_remember_the_rest(store):
     class Count(Action):
         def run(self, message):
-            return f"{len(self.memories())} so far"
+            return f"{len(self.role.get_memories())} so far"
 
     team = Team([Role("Counter", actions=[Count])], checkpointer=store, thread_id="t")
     for line in [secret(), *FRUIT]:
@@ -480,7 +480,8 @@ def test_a_book_loses_the_message_that_ordered_it(store):
     graph.invoke({"messages": [secret("A tutorial on marzipan, in 300 words")], "review_outline": True}, thread())
     store.forget("t", "s")
     assert store.info("t").title == "(forgotten)"
-    assert "document" in graph.invoke({}, thread())
+    assert graph.invoke({}, thread())["stop_reason"] == "paused"
+    assert "document" in graph.invoke(Command(resume="approve"), thread())
 
 
 @pytest.mark.parametrize(("name", "key"), [("format-1", None), ("format-1-encrypted", "passphrase")])

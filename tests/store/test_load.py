@@ -89,7 +89,7 @@ import itertools, os
 from unfray import ThreadStore
 from unfray.store import batches
 batches.WORK_SECONDS = 0
-for job, last in ((lambda: store.fork("t", "new"), 6), (lambda: store.delete("old"), 1)):
+for job, last in ((lambda: store.fork("t", "new"), 4), (lambda: store.delete("old"), 1)):
     if not os.fork():
         store, rests = ThreadStore(), itertools.count(1)
         batches.sleep = lambda _: next(rests) == last and os._exit(0)

@@ -144,8 +144,8 @@ def test_a_subgraph_reads_and_searches_what_its_caller_has_folded(store):
     assert [message.text for message in store.messages("t")] == ["apple", "plum", "fig", "1 shown, and plum"]
 
 
-@pytest.mark.parametrize(("outer", "counted"), [(MessagesState, 7), (Counting, 0)])
-def test_a_subgraph_ends_its_own_turn_and_its_usage_is_counted_once(store, outer, counted):
+@pytest.mark.parametrize("outer", [MessagesState, Counting])
+def test_a_subgraph_ends_its_own_turn_and_its_usage_is_counted_once(store, outer):
     inner = around(around(lambda _: {"usage": {"input_tokens": 7}}, state=Counting), state=Counting)
 
     def call(state, config):
@@ -156,7 +156,7 @@ def test_a_subgraph_ends_its_own_turn_and_its_usage_is_counted_once(store, outer
     around(call, store, outer).invoke({"messages": ["Hi"], "usage": {}}, THREAD, durability="sync")
     spaces = [saved.config["configurable"]["checkpoint_ns"] for saved in store.list(THREAD)]
     assert (len(spaces), spaces.count("")) == (4, 3)
-    assert store.info("t").usage["input_tokens"] == counted
+    assert store.info("t").usage["input_tokens"] == 7
 
 
 @pytest.mark.parametrize("key", [None, "passphrase"])

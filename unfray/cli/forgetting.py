@@ -7,7 +7,7 @@ from typer import Argument
 from unfray.cli.build import open_store
 from unfray.cli.flags import StoreFlags, with_groups
 from unfray.cli.output import say
-from unfray.cli.threads import Id, Yes, _confirm
+from unfray.cli.threads import Id, Yes, make_sure
 from unfray.errors import InputError
 from unfray.text import counted
 
@@ -23,7 +23,7 @@ def forget(store: StoreFlags, thread: Id, positions: Positions, yes: Yes = False
     if max(positions) >= len(messages):
         held = counted(len(messages), "message")
         raise InputError(f"There is no message {max(positions)}. Thread {thread!r} has {held}, numbered from 0.")
-    _confirm(f"Forget {counted(len(set(positions)), 'message')} for good?", yes)
+    make_sure(f"Forget {counted(len(set(positions)), 'message')} for good?", yes)
     threads.forget(thread, [str(messages[at].id) for at in positions])
 
 
@@ -31,6 +31,6 @@ def forget(store: StoreFlags, thread: Id, positions: Positions, yes: Yes = False
 def delete_user(store: StoreFlags, name: Annotated[str, Argument(metavar="NAME")], yes: Yes = False) -> None:
     """Delete a user with all their threads, and print the threads' ids."""
     threads = open_store(store)
-    _confirm(f"Delete the user {name!r}, with all their threads and their profile?", yes)
+    make_sure(f"Delete the user {name!r}, with all their threads and their profile?", yes)
     for thread_id in threads.delete_user(name):
         say(thread_id)

@@ -147,7 +147,7 @@ def rewind(store: StoreFlags, thread: Id, turns: Annotated[int, Option(min=1)] =
 def clear(store: StoreFlags, thread: Id, yes: Yes = False, user_id: UserId = None) -> None:
     """Erase a thread's messages, and leave it empty."""
     threads = open_for(store, user_id, thread)
-    _confirm(f"Erase {threads.info(thread).messages} messages?", yes)
+    make_sure(f"Erase {threads.info(thread).messages} messages?", yes)
     threads.clear(thread)
 
 
@@ -156,7 +156,7 @@ def clear(store: StoreFlags, thread: Id, yes: Yes = False, user_id: UserId = Non
 def delete(store: StoreFlags, thread: Id, yes: Yes = False, user_id: UserId = None) -> None:
     """Delete a thread, with its index entries and media."""
     threads = open_for(store, user_id, thread)
-    _confirm(f"Delete the thread and its {threads.info(thread).messages} messages?", yes)
+    make_sure(f"Delete the thread and its {threads.info(thread).messages} messages?", yes)
     threads.delete(thread)
 
 
@@ -170,7 +170,7 @@ def prune(
 ) -> None:
     """Delete the threads that were last updated long ago, and print their ids."""
     whose = "" if user_id is None else f" of {user_id}"
-    _confirm(f"Delete every thread{whose} that was not updated in the last {days:g} days?", yes)
+    make_sure(f"Delete every thread{whose} that was not updated in the last {days:g} days?", yes)
     for name in open_store(store).prune_older_than(timedelta(days=days), user_id=user_id):
         say(name)
 
@@ -231,7 +231,7 @@ def export(
         sys.stdout.buffer.write(text.encode())
 
 
-def _confirm(question: str, yes: bool) -> None:
+def make_sure(question: str, yes: bool) -> None:
     """A person is asked; a script is taken at its word."""
     if not yes and sys.stdin.isatty():
         confirm(question, abort=True, err=True)

@@ -8,7 +8,7 @@ import numpy as np
 from langchain_core.messages import BaseMessage
 
 from unfray.cache import LRUCache
-from unfray.memory.recall import Reach, _within
+from unfray.memory.recall import Reach, in_reach
 from unfray.memory.transcript import Transcript
 from unfray.memory.withheld import Withheld, screened
 from unfray.messages.marks import as_seen, full_text, marks_of
@@ -38,7 +38,7 @@ class StoredBacklog:
     def __post_init__(self) -> None:
         with self.branch.corpus() as corpus:
             self._vectors = Vectors(self.branch, self.model, self.dimensions)
-            self._keys, self._passages, is_new = self._vectors.lacking(corpus.catalog, _within(corpus, self.reach))
+            self._keys, self._passages, is_new = self._vectors.lacking(corpus.catalog, in_reach(corpus, self.reach))
         if loaded := is_new.any() and self._vectors.load(self._counts(is_new)):
             is_left = ~np.isin(self._keys, list(loaded))
             self._keys, self._passages = self._keys[is_left], self._passages[is_left]
@@ -78,7 +78,7 @@ class StoredBacklog:
         return len(every)
 
     def nearest(self, corpus: Corpus, asked: Matrix, count: int) -> dict[int, Matrix]:
-        return self._vectors.nearest(corpus.catalog, asked, _within(corpus, self.reach), count)
+        return self._vectors.nearest(corpus.catalog, asked, in_reach(corpus, self.reach), count)
 
     def _counts(self, which: slice | np.ndarray) -> dict[int, int]:
         return dict(zip(self._keys[which].tolist(), self._passages[which].tolist(), strict=True))
@@ -127,7 +127,7 @@ class StateBacklog:
         return {entry: vector for entry, vector in vectors if vector is not None}
 
     def _reached(self, corpus: Corpus) -> tuple[Numbers, list[int]]:
-        entries, found = corpus.catalog.entries, np.flatnonzero(_within(corpus, self.reach))
+        entries, found = corpus.catalog.entries, np.flatnonzero(in_reach(corpus, self.reach))
         return found, (entries.digest[found].astype(np.int64) << 32 | entries.size[found]).tolist()
 
 

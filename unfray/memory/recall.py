@@ -41,7 +41,7 @@ def recall(transcript: Transcript, query: Query, reach: Reach, tokens: int, mean
             sources = read_sources(transcript, passages)
             return [_text(passage, sources[passage]) if passage in sources else "" for passage in passages]
 
-        scores = relevance(corpus, query, _within(corpus, reach), texts_of, meaning(corpus) if meaning else None)
+        scores = relevance(corpus, query, in_reach(corpus, reach), texts_of, meaning(corpus) if meaning else None)
         found = best_first(scores, 4 * _MOST_CANDIDATES, _LEAST_SCORE)
         worth = scores[found] / np.sqrt(entries.size[found] + _LINE_BYTES)
         if not query.speaks_of_assistant:
@@ -56,12 +56,12 @@ def search(transcript: Transcript, query: Query, reach: Reach, count: int) -> di
     """For the model's own search: the best matches of its words and its dates, whatever their length. It may block."""
     with transcript.corpus() as corpus:
         order = _distinct(
-            corpus, best_first(keyword_scores(corpus, query, _within(corpus, reach)), _MOST_CANDIDATES), reach
+            corpus, best_first(keyword_scores(corpus, query, in_reach(corpus, reach)), _MOST_CANDIDATES), reach
         )
         return _take(transcript, _passages(corpus, order), [1] * len(order), count)
 
 
-def _within(corpus: Corpus, reach: Reach) -> Mask:
+def in_reach(corpus: Corpus, reach: Reach) -> Mask:
     entries, position = corpus.catalog.entries, corpus.catalog.places.position
     is_own = entries.thread == corpus.thread
     is_reached = np.where(is_own, (position < reach.before) & (position != reach.question), reach.across_threads)

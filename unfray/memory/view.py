@@ -66,7 +66,7 @@ class View:
     def request(self, endpoint: Endpoint, budget: int) -> Request:
         budget = min(budget, endpoint.budget_within(self.memory.max_tokens))
         own, room = self.offered(endpoint, budget, cut=False), budget
-        for _ in range(8):
+        for tried in range(10):
             request = self._within(endpoint, room, own)
             assert request.account is not None
             needed = self.offered(endpoint, budget, cut=True) if request.account["shortened"] else own
@@ -79,7 +79,7 @@ class View:
             if excess <= 0:
                 request.account["budget"] = budget
                 return request
-            room -= excess + 2
+            room -= excess + 2 * 2**tried  # ever more, since the parts may have had room to spare
         return self._as_one_text(endpoint, budget)
 
     def without(self, ids: Collection[str]) -> "View":
