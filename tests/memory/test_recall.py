@@ -196,3 +196,24 @@ def test_recall_finds_what_was_indexed_since_a_term_was_last_looked_up(store, in
         invoke(graph, "Which puppy?")
         assert f"A puppy named {name}" in model.requests[-1][-1].text
     assert "A puppy named Rex" in model.requests[-1][-1].text
+
+
+def test_a_summary_that_lags_behind_an_import_leaves_recall_its_room(store):
+    facts = [f"My puppy number {n} is called Rex{n}, and it sleeps in the kitchen." for n in range(20)]
+    chatter = [(role, f"Filler{n} " * 30) for n in range(300) for role in ("user", "assistant")]
+    store.append("t", [*(each for fact in facts for each in (fact, ("assistant", "ok"))), *chatter])
+    model = ScriptedModel(lambda sent: "They talked of dogs, and then of other things.")
+    graph = create_agent(model, memory=Memory(max_tokens=1500), checkpointer=store)
+    state = graph.invoke("What is each puppy called?", {"configurable": {"thread_id": "t"}})
+    assert len(state["messages"]) > 100  # not folded yet
+    assert all(fact in model.requests[-1][-1].text for fact in facts)
+
+
+def test_a_young_thread_leaves_room_for_the_users_other_threads(store):
+    facts = [f"My puppy number {n} is called Rex{n}, and it sleeps in the kitchen." for n in range(20)]
+    store.create({"old": facts}, user_id="mei")
+    store.append("t", [(role, f"Filler{n} " * 30) for n in range(7) for role in ("user", "assistant")], user_id="mei")
+    model = ScriptedModel(lambda sent: "They talked of dogs, and then of other things.")
+    graph = create_agent(model, memory=Memory(max_tokens=1500, scope="user"), checkpointer=store)
+    graph.invoke("What is each puppy called?", {"configurable": {"thread_id": "t", "user_id": "mei"}})
+    assert all(fact in model.requests[-1][-1].text for fact in facts)

@@ -155,7 +155,7 @@ class MemoryStep:
         recent = state["messages"][start:]
         stays = stays if latest_question(recent) is None else []
         costs = weights([*stays, *recent], endpoint.estimator, shares)
-        point = fold_point([*stays, *recent], costs, shares, memory, running=view.folded > 0)
+        point = fold_point([*stays, *recent], costs, shares, memory, running=view.folded > 0 or view.across_threads)
         wanted = max(point - len(stays), count_through(recent, state["fold"].get("refused")))
         if all(type_of(message) == "system" for message in recent[:wanted]):
             wanted = 0

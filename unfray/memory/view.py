@@ -19,7 +19,7 @@ from unfray.memory.quoting import NOTHING, Quotation, quote
 from unfray.memory.shorten import level, shortened, within
 from unfray.memory.summary import SUMMARY, SUMMARY_ID
 from unfray.memory.transcript import Placed
-from unfray.memory.window import fitting, latest_question, weights
+from unfray.memory.window import fitting, fold_point, latest_question, weights
 from unfray.memory.withheld import withhold
 from unfray.messages.convert import type_of, unchecked
 from unfray.messages.marks import RequestAccount, as_seen, text_of
@@ -172,6 +172,10 @@ class View:
         counted = weights(messages, estimator, shares) if sum(costs) + rules > room else costs
         caps = counted[:asked] + costs[len(counted[:asked]) :]  # the turn in hand may take more than its weight
         cut = fitting(messages, counted, room - min(rules, room // 2), self.memory.max_messages)
+        if self.recalled and sum(costs) > shares.recent:  # a summary that lags must not leave recall without room
+            cut = max(
+                cut, fold_point(messages, weights(messages, estimator, shares), shares, self.memory, running=True)
+            )
         kept = [order for order in range(len(places)) if order >= cut or order == asked]
         cap = level([rules, *(caps[order] for order in kept)], room)
         shown, tokens = {}, 0
