@@ -283,7 +283,7 @@ def test_forks_lose_it_and_other_users_threads_do_not(store):
 
 
 def test_more_forks_than_are_locked_together(store, monkeypatch):
-    monkeypatch.setattr("unfray.store.threads._MOST_HELD", 2)
+    monkeypatch.setattr("unfray.store.forgetter._MOST_HELD", 2)
     store.append("t", [secret(), "apple"])
     for number in range(5):
         store.fork("t", f"fork {number}")

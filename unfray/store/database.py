@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, contextmanager, nullcontext, suppress
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, Self
@@ -13,11 +13,11 @@ from unfray.store import forgetting, hidden, index, keys, locks, records, reinde
 from unfray.store.batches import Batches
 from unfray.store.buffer import Buffer, Saved, running
 from unfray.store.cache import Cache
-from unfray.store.cleaning import Finding
 from unfray.store.codec import Codec
 from unfray.store.rows import COLUMNS, Rows
 from unfray.store.schema import Founder, Sql
 from unfray.store.sqlite import Sqlite
+from unfray.sync_bridge import run_sync
 
 if TYPE_CHECKING:
     from unfray.store.postgres import Postgres
@@ -47,9 +47,7 @@ class Database:
             raise
         self._codec.allow(types)
         with suppress(StoreError):  # a database that cannot be written can still be read
-            self._erase_leftovers()
-            self._finish_upgrade()
-            self._finish_forgetting()
+            self._finish_killed_work()
 
     def close(self) -> None:
         try:
@@ -66,11 +64,23 @@ class Database:
     @asynccontextmanager
     async def _hold(self, thread_id: str) -> AsyncIterator[locks.Waiter]:
         """Be the thread's only writer, among all processes."""
-        async with locks.hold(self._identity, thread_id, lambda: self._db.try_lock(_key(thread_id))) as place:
+        async with locks.hold(self._identity, thread_id, partial(self._try_lock, thread_id)) as place:
             buffer = Buffer(partial(self._transaction, thread_id, write=True, create=True), self._cache)
             with self._cache.running(thread_id):
                 async with buffer.in_use((self._identity, thread_id)):
                     yield place
+
+    @contextmanager
+    def _holding(self, thread_id: str) -> Iterator[None]:
+        held = self._hold(str(thread_id))
+        run_sync(held.__aenter__())
+        try:
+            yield
+        finally:
+            run_sync(held.__aexit__(None, None, None))
+
+    def _try_lock(self, thread_id: str) -> Callable[[], None] | None:
+        return self._db.try_lock(_key(thread_id))
 
     def _buffer(self, thread_id: str, ns: str = "") -> Buffer | None:
         """The buffer of the run that holds the thread through this store."""
@@ -238,6 +248,10 @@ class Database:
             if release:
                 release()
 
+    def _finish_killed_work(self) -> None:
+        self._erase_leftovers()
+        self._finish_upgrade()
+
     def _erase_leftovers(self) -> None:
         with self._db.transaction() as reading:
             prefixes = hidden.prefixes(reading)
@@ -249,27 +263,6 @@ class Database:
                 finally:
                     release()
                 self._db.scrub()
-
-    def _finish_forgetting(self) -> None:
-        with self._db.transaction() as reading:
-            jobs = forgetting.unfinished(reading, self._codec)
-        for thread_id, job in jobs:
-            if release := self._db.try_lock(_key(thread_id)):  # else another process is at it
-                try:
-                    self._finish_job(thread_id, job, self._survey(job))
-                finally:
-                    release()
-
-    def _survey(self, job: forgetting.Job) -> list[Finding]:
-        with Batches(self._db.transaction) as sql:
-            return forgetting.survey(sql, self._codec, job)
-
-    def _finish_job(self, thread_id: str, job: forgetting.Job, findings: Sequence[Finding]) -> None:
-        with self._write_long(thread_id) as sql:
-            forgetting.finish(sql, self._codec, job, findings)
-            owner = self._rows(sql, thread_id).owner
-        self._cache.forget_wholly()
-        self._scrub([job.thread, -owner])
 
     def _finish_upgrade(self) -> None:
         with self._db.transaction() as reading:

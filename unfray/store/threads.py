@@ -2,8 +2,8 @@
 
 import time
 import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -16,20 +16,19 @@ from unfray.gil import sharing_gil
 from unfray.kinds import OFFSET
 from unfray.messages.convert import to_messages
 from unfray.messages.marks import stamped, text_of
-from unfray.store import forgetting, forking, hidden, index, records, time_travel, users
+from unfray.store import forking, hidden, index, records, time_travel, users
 from unfray.store.batches import Batches
 from unfray.store.branch import amended, with_changes
 from unfray.store.checkpoint import Record
 from unfray.store.database import NoSuchThread, bounds_of
+from unfray.store.forgetter import Forgetter
 from unfray.store.profiles import Profiles
 from unfray.store.ranges import Ranges
-from unfray.store.rows import Rows, Scoped
+from unfray.store.rows import Rows
 from unfray.store.searching import Hit, Search, queries_for
-from unfray.sync_bridge import run_sync
 from unfray.text import counted, one_line
 
 _BATCH_BYTES = 100_000  # of messages in memory: about 90 short ones
-_MOST_HELD = 100  # threads that are locked together. Each may take an open file
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +45,7 @@ class ThreadInfo:
     temporary: bool = False
 
 
-class ThreadStore(Profiles):
+class ThreadStore(Profiles, Forgetter):
     """A LangGraph checkpointer that writes each message once, and keeps every thread whole and searchable.
 
     `db` is a SQLite file or a `postgresql://` URL; the default is `UNFRAY_DB`, or a file in the user's data
@@ -203,42 +202,6 @@ class ThreadStore(Profiles):
         with self._holding(thread_id):
             self.delete_thread(thread_id)
 
-    @sharing_gil()
-    def forget(self, thread_id: str, message_ids: str | Iterable[str]) -> None:
-        """Erase messages for good: from every checkpoint, summary, index and vector, and from the thread's forks."""
-        thread_id, ids = str(thread_id), _ids_in(message_ids)
-        with self._db.transaction() as sql:
-            begun = forgetting.unfinished(sql, self._codec)
-        for name, job in begun:
-            with self._holding(name):
-                self._finish_job(name, job, self._survey(job))
-        held = {thread_id}
-        while True:  # which threads must be locked is known only once they are
-            with ExitStack() as locks:
-                for name in sorted(held):
-                    locks.enter_context(self._holding(name))
-                with self._read_long(thread_id) as rows:
-                    jobs = dict(list(forgetting.plan(rows, ids).items())[:_MOST_HELD])
-                if jobs.keys() <= held:
-                    self._run_jobs(jobs)
-                    if not jobs or thread_id in jobs:
-                        return
-            held = {thread_id, *jobs}
-
-    @sharing_gil()
-    def delete_user(self, user_id: str) -> list[str]:
-        """Delete a user with all their threads, their index and their profile. Gives the threads' ids."""
-        with self._hidden_names() as prefix:
-            with self._write_long() as sql:
-                if not (user := users.find(sql, user_id)):
-                    return []
-                names = hidden.hide_user(Scoped(sql, self._codec, 0), user, prefix)
-            with self._write_long() as sql:
-                hidden.erase(sql, self._codec, prefix)
-        self._cache.forget_wholly()
-        self._scrub([*names, -user])
-        return [name.decode(errors="surrogatepass") for name in names.values() if name < hidden.MARK]
-
     def prune_older_than(self, age: timedelta, *, user_id: str | None = None) -> list[str]:
         """Delete the threads, or one user's, that were last updated longer ago than this, and give their ids."""
         if age < timedelta(0):
@@ -263,22 +226,6 @@ class ThreadStore(Profiles):
             ((count,),) = sql("SELECT COUNT(*) FROM unfray_threads WHERE name < ?", hidden.MARK)
         return f"{self._db.where} can be written, and holds {counted(count, 'thread')}"
 
-    @contextmanager
-    def _holding(self, thread_id: str) -> Iterator[None]:
-        held = self._hold(str(thread_id))
-        run_sync(held.__aenter__())
-        try:
-            yield
-        finally:
-            run_sync(held.__aexit__(None, None, None))
-
-    def _run_jobs(self, jobs: Mapping[str, forgetting.Job]) -> None:
-        surveyed = [(job, self._survey(job)) for job in jobs.values()]
-        with self._write_long() as sql:
-            forgetting.begin(sql, self._codec, surveyed)
-        for name, (job, findings) in zip(jobs, surveyed, strict=True):
-            self._finish_job(name, job, findings)
-
     def _take_up(self, rows: Rows) -> None:
         """Go on writing after a rest. A graph that is not ours takes no lock, and may have written meanwhile."""
         now = self._rows(rows.sql, rows.name, write=True)
@@ -302,13 +249,6 @@ def _add(sql: Batches, rows: Rows, record: Record, messages: Sequence[BaseMessag
         weight += footprint(message)
     amended(rows, record, batch)
     rows.known.clear()
-
-
-def _ids_in(given: object) -> set[str]:
-    ids = list(given) if isinstance(given, Iterable) and not isinstance(given, str | BaseMessage) else [given]
-    if wrong := [type(each).__name__ for each in ids if not isinstance(each, str)]:
-        raise ConfigError(f"Messages are forgotten by their ids, which are strings. One is of type {wrong[0]}.")
-    return set(map(str, ids))
 
 
 def _declared_title(rows: Rows, record: Record) -> str:
