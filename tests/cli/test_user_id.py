@@ -59,15 +59,24 @@ def test_a_users_threads_are_recalled_but_not_by_others_or_in_a_temporary_one(cl
     "command",
     [
         *(f"threads {name} t" for name in ("show", "explain", "entities", "fork", "rewind", "clear", "delete")),
-        *("threads export t", "threads set-owner t", "threads search secret --thread t"),
+        *("threads export t", "threads set-owner t", "threads forget t 0", "threads search secret --thread t"),
         *("ask Hi --thread t", "ask --resume --thread t", "chat --thread t"),
     ],
 )
 def test_another_users_thread_is_refused(cli, store, command):
     store.create({"t": "a secret"}, user_id="mei")
     status, out, err = cli(*command.split(), *BOB)
-    assert (status, out) == (1, "") and "belongs to another user" in err
+    assert (status, out) == (1, "") and "unfray: Thread 't' belongs to another user" in err
     assert [(info.id, info.messages) for info in store.threads()] == [("t", 1)]
+
+
+def test_a_message_is_forgotten_and_its_user_deleted(cli, store):
+    store.create({"a": ["我的口令是鳄梨", "tea"], "b": "coffee"}, user_id="mei")
+    assert "has 2 messages" in cli("threads", "forget", "a", "2").err
+    assert cli("threads", "forget", "a", "0", *MEI).status == 0
+    assert [message.text for message in store.messages("a")] == ["tea"]
+    assert cli("threads", "delete-user", "mei").out.split() == ["a", "b"]
+    assert store.threads() == []
 
 
 def test_threads_are_imported_given_searched_and_pruned_by_user(cli, store):

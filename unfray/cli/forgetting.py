@@ -4,8 +4,8 @@ from typing import Annotated
 
 from typer import Argument
 
-from unfray.cli.build import open_store
-from unfray.cli.flags import StoreFlags, with_groups
+from unfray.cli.build import open_for, open_store
+from unfray.cli.flags import StoreFlags, UserId, with_groups
 from unfray.cli.output import say
 from unfray.cli.threads import Id, Yes, make_sure
 from unfray.errors import InputError
@@ -15,9 +15,9 @@ Positions = Annotated[list[int], Argument(metavar="MESSAGE...", min=0, help="The
 
 
 @with_groups
-def forget(store: StoreFlags, thread: Id, positions: Positions, yes: Yes = False) -> None:
+def forget(store: StoreFlags, thread: Id, positions: Positions, yes: Yes = False, user_id: UserId = None) -> None:
     """Erase messages from a thread, and from its history, summaries and forks."""
-    threads = open_store(store)
+    threads = open_for(store, user_id, thread)
     threads.info(thread)  # an unknown thread is an error
     messages = threads.messages(thread)
     if max(positions) >= len(messages):

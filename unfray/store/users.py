@@ -18,8 +18,8 @@ HIDDEN = b"\xff"  # no id begins so
 _LONGEST_ID = 256
 
 
-class NotTheOwner(StoreError, PermissionError):
-    pass
+class NotTheOwner(StoreError):
+    """It is no PermissionError, which would be reported as a fault of the database's file."""
 
 
 class Member(NamedTuple):
