@@ -20,6 +20,7 @@ from langgraph.types import Command, Send, interrupt
 
 from unfray import Action, Memory, Role, Team, ThreadStore, create_agent, create_roleplay, create_writer, explain
 from unfray.errors import ConfigError, StoreError
+from unfray.graphs import compile_graph
 from unfray.messages import user
 from unfray.messages.marks import as_json
 from unfray.nodes import AgentState, agent_node
@@ -193,6 +194,79 @@ def test_a_generated_history_keeps_nothing_of_it_and_all_else(db, seed, monkeypa
             talk(graph, "What is my password? 我的口令是什么？", "Look it up", on=thread(name, owner))
         assert not was_sent(model, since)
         assert_gone(store)
+
+
+@pytest.mark.parametrize(
+    ("first", "then"),
+    [
+        (SECRETS[0], SECRETS[0]),
+        (SECRETS[0], "My passwrod is marzipan!"),
+        (SECRETS[1], "我的新口令是鳄梨。"),
+        (SECRETS[2], SECRETS[2] + "And longer."),
+        ("marzipan", "marzipan"),
+    ],
+)
+@pytest.mark.parametrize("way", ["rewind", "resend"])
+def test_what_was_taken_back_goes_too_if_it_repeats_it(store, way, first, then):
+    graph = agent(store)
+    talk(graph, "apple", "Something else that was taken back.")
+    store.rewind("t")
+    talk(graph, first, *FRUIT)
+    if way == "rewind":
+        store.rewind("t", 1 + len(FRUIT))
+    graph.invoke({"messages": [*store.messages("t")[:2], then]}, thread())
+
+    store.forget("t", store.messages("t")[2].id)
+
+    assert_gone(store)
+    assert texts(store) == ["apple", "ok", "ok"]
+    past = {message.text for state in graph.get_state_history(thread()) for message in state.values["messages"]}
+    assert past >= {"Something else that was taken back.", *FRUIT}
+
+
+def test_a_finished_sub_agents_messages_go_too(store):
+    expert = create_agent(ScriptedModel(lambda _: "Marzipan? No: marzipan."))
+
+    def consult() -> str:
+        """Consult."""
+        expert.invoke("Is marzipan a good one?")
+        return "It is fine."
+
+    graph = create_agent(ScriptedModel([call("consult"), "ok", "ok"]), [consult], checkpointer=store)
+    talk(graph, secret())
+    store.forget("t", "s")
+    assert_gone(store)
+    talk(graph, "apple")
+    assert texts(store) == ["", "It is fine.", "ok", "apple", "ok"]
+
+
+@pytest.mark.parametrize("compiler", [StateGraph.compile, compile_graph])
+@pytest.mark.parametrize("as_node", [agent_node, lambda inner: inner])
+def test_a_parent_loses_the_summary_and_ledger_that_its_agent_gave_it(store, compiler, as_node):
+    def reader(sent):
+        if "<text>" not in sent[-1].text:
+            return respond(sent)
+        return as_json({"entities": [{"name": "User", "facts": {"password": "marzipan"}}] * holds(sent[-1].text)})
+
+    inner = create_agent(
+        ScriptedModel(lambda _: "ok"), memory=Memory(max_messages=4, entities=True, model=ScriptedModel(reader))
+    )
+    graph = compiler(StateGraph(AgentState).add_node("inner", as_node(inner)).add_edge(START, "inner"), store)
+    assert holds(talk(graph, secret(), *FRUIT)["summary"])
+    store.forget("t", "s")
+    assert_gone(store)
+    assert talk(graph, "grape")["summary"].startswith("The user spoke of fruit.")
+    assert_gone(store)
+
+
+@pytest.mark.parametrize(("short", "query", "stays"), [("1", "password", True), ("marzipan", "password today", False)])
+def test_a_short_message_takes_only_the_results_that_quote_it(store, short, query, stays):
+    store.create({"old": ["My password is tea.", HumanMessage(short, id="s")]}, user_id="mei")
+    model = ScriptedModel([call("search_history", query=query), "ok"])
+    talk(agent(store, model, scope="user"), "Look it up", on=thread("t", "mei"))
+    store.forget("old", "s")
+    assert ("My password is tea." in texts(store)[2]) is stays
+    assert_gone(store)
 
 
 def test_the_summary_goes_back_to_the_last_one_that_had_not_read_it(store):

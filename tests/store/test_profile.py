@@ -3,10 +3,12 @@
 import json
 import random
 import re
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from langchain_core.messages import HumanMessage, RemoveMessage
+from langgraph.graph import START, MessagesState, StateGraph
 
 from unfray import ChatAgent, Memory, ThreadStore, create_agent
 from unfray.errors import InputError
@@ -189,6 +191,32 @@ def test_erasing_a_row_takes_its_facts_at_once(chat, store, count_rows):
     assert chat.known == {"pet": "Tom"}
     store.delete("a")
     assert count_rows("facts") == 0
+
+
+@pytest.mark.parametrize(("later", "left"), [("她三岁了。", []), ("团子三岁了。", [("团子", "三岁")])])
+def test_an_entity_goes_with_the_only_message_that_named_it(store, later, left):
+    found = iter([entities("团子", 种类="猫"), entities("团子", 年龄="三岁")])
+    chat = Chat(store, lambda _: next(found))
+    chat.say("a", "我的猫叫团子。")
+    chat.say("b", later)
+    assert len(store.profile("mei")) == 2
+    store.forget("a", store.messages("a")[0].id)
+    assert [(fact.name, fact.value) for fact in store.profile("mei")] == left
+
+
+def test_a_nested_agent_reads_a_message_that_its_parent_has_yet_to_save(store, monkeypatch):
+    answered, put = threading.Event(), store.put
+
+    def put_late(config, *rest):
+        if not config["configurable"]["checkpoint_ns"]:
+            answered.wait(30)
+        return put(config, *rest)
+
+    monkeypatch.setattr(store, "put", put_late)
+    chat = Chat(None, answers=lambda _: answered.set() or "ok")
+    parent = StateGraph(MessagesState).add_node("agent", chat.graph).add_edge(START, "agent").compile(store)
+    parent.invoke({"messages": ["My home is Hangzhou."]}, {"configurable": {"thread_id": "t", "user_id": "mei"}})
+    assert [(fact.value, fact.position) for fact in store.profile("mei")] == [("Hangzhou", 0)]
 
 
 def test_a_long_message_is_read_over_several_turns(store):

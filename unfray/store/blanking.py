@@ -14,13 +14,12 @@ from unfray.messages.marks import full_text, text_of
 from unfray.search.passages import HISTORY_TOOLS
 from unfray.store import codec
 from unfray.store.codec import build_message
-from unfray.store.copies import is_quotation
+from unfray.store.copies import is_distinctive, is_quotation
 from unfray.store.ranges import Ranges
 from unfray.store.rows import Rows
 
 BLANK = "(forgotten)"
 
-_DISTINCTIVE = 16  # bytes. A shorter text is blanked only where it is a whole value
 _STRUCTURE = ("id", "tool_call_id", "type", "role", "name", "kind", "source", KIND)  # keys whose values are no prose
 _MEMORY = (*(derived.field for derived in AGENT.derived), *AGENT.bookkeeping)
 _ANY_KEYS = ormsgpack.OPT_NON_STR_KEYS
@@ -31,7 +30,7 @@ class Traces:
     """What one thread is to lose."""
 
     ids: list[str]
-    removed: list[int]  # the rows of the messages with those ids
+    removed: list[int]  # the rows of the messages with those ids, and others that leave with them
     pieces: list[str]  # the strings that those were made of
     quoted: list[str]  # the texts that no history tool's result may hold
     blanked: list[int]  # the rows of results that did
@@ -50,7 +49,7 @@ def pieces_of(messages: Sequence[BaseMessage]) -> list[str]:
     texts = {text for message in messages for text in (full_text(message), text_of(message))}
     for message in messages:
         fields = to_dict(message) | {"response_metadata": None}
-        texts |= {text for text in _strings(fields) if _is_distinctive(text)}
+        texts |= {text for text in _strings(fields) if is_distinctive(text)}
         texts |= set(_strings([part.get("text") if isinstance(part, dict) else part for part in _parts(message)]))
     return sorted({text.strip() for text in texts} - {"", BLANK}, key=len, reverse=True)
 
@@ -93,7 +92,7 @@ class Blanker:
 
     def _text(self, text: str) -> str:
         for piece in self.traces.pieces:
-            if piece in text and (_is_distinctive(piece) or text.strip() == piece):
+            if piece in text and (is_distinctive(piece) or text.strip() == piece):
                 text = text.replace(piece, BLANK)
         return text
 
@@ -180,7 +179,3 @@ def _strings(value: Any) -> Iterator[str]:
     elif isinstance(value, list):
         for item in value:
             yield from _strings(item)
-
-
-def _is_distinctive(text: str) -> bool:
-    return len(text[:_DISTINCTIVE].encode(errors="replace")) >= _DISTINCTIVE

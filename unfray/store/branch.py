@@ -85,7 +85,9 @@ class Branch:
     def unread(self) -> facts.Unread | None:
         """What the owner's profile has yet to take in, unless the thread is no part of a user's memory."""
         with self.store._transaction(self.thread_id) as rows:
-            return facts.unread(rows) if rows.is_shared else None
+            if not rows.is_shared:
+                return None
+            return facts.unread(rows, self._record(rows).transcript if self.ns else Ranges())
 
     def record_facts(self, claims: Sequence[facts.Claim], read_to: tuple[int, int]) -> None:
         with self.store._transaction(self.thread_id, write=True) as rows:

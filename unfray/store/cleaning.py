@@ -97,7 +97,7 @@ class Cleaner:
             update = "UPDATE unfray_checkpoints SET body = ? WHERE thread = ? AND ns = ? AND id = ?"
             rows.sql(update, body, rows.id, record.ns, record.id)
         rows.keep(blobs, owner=record.id)
-        in_writes = _rewrite_writes(blanker, record, kind if is_touched else _FOREIGN, drop_all=is_given_up)
+        in_writes = _rewrite_writes(blanker, record, is_touched=is_touched, drop_all=is_given_up)
         rows.keep_only({*blobs, *in_writes, *records.digests_in(rows, record)}, owner=record.id)
 
     def _judged(self, record: Record, before: Finding | None) -> Finding:
@@ -168,8 +168,10 @@ class Cleaner:
         return marks
 
 
-def _kind_of(record: Record) -> GraphKind:
-    return _FOREIGN if record.kind is UNDECLARED and "fold" not in record.values else record.kind
+def _kind_of(record: Record, written: Sequence[str] = ()) -> GraphKind:
+    """An undeclared graph has our state if it holds our bookkeeping, or if that is among the channels being written."""
+    is_ours = record.kind is not UNDECLARED or {"fold", OFFSET} & {*record.values, *written}
+    return record.kind if is_ours else _FOREIGN
 
 
 def _memory_fields(kind: GraphKind) -> set[str]:
@@ -187,8 +189,11 @@ def _is_filled(packed: object) -> bool:
 
 def _read_by_memory(rows: Rows, record: Record, forgotten: Sequence[str]) -> Ranges | None:
     """The first messages, which the derived fields have read in whole or in part. None if a bookmark is forgotten."""
+    paths = [path for derived in record.kind.derived for path in (*derived.read_to, *derived.reading)]
+    if not any(path[0] in record.values for path in paths):  # an agent hands its parent no bookmarks
+        return record.transcript
     count = record.offset
-    for path in (path for derived in record.kind.derived for path in (*derived.read_to, *derived.reading)):
+    for path in paths:
         if isinstance(last_id := time_travel.value_at(rows, record, path), str):
             if last_id in forgotten:
                 return None
@@ -208,21 +213,20 @@ def _blanked(blanker: Blanker, record: Record, kind: GraphKind) -> Record:
     return replace(record, values=values, lists=lists, metadata=blanker.plain(record.metadata))
 
 
-def _rewrite_writes(blanker: Blanker, record: Record, kind: GraphKind, *, drop_all: bool) -> set[bytes]:
-    """A task that wrote a field that this kind derives is to run again. Gives the blobs that the others need."""
+def _rewrite_writes(blanker: Blanker, record: Record, *, is_touched: bool, drop_all: bool) -> set[bytes]:
+    """A task that wrote a derived field from a trace is to run again. Gives the blobs that the others need."""
     rows, where = blanker.rows, "thread = ? AND ns = ? AND checkpoint = ?"
     address = (rows.id, record.ns, record.id)
     found = rows.sql(f"SELECT task, idx, body FROM unfray_writes WHERE {where}", *address)
     writes = [(task, idx, rows.codec.unseal(body)) for task, idx, body in found]
-    derived = {*_memory_fields(kind), *kind.per_turn, *kind.positions, *kind.answers, OFFSET}
-
-    def is_derived(data: bytes) -> bool:
-        channel, value = ormsgpack.unpackb(data, ext_hook=ormsgpack.Ext)
-        return kind is not _FOREIGN and channel in derived and bool(value)
-
-    dropped, needed = {task for task, _, data in writes if drop_all or is_derived(data)}, set[bytes]()
+    updates = [(task, *ormsgpack.unpackb(data, ext_hook=ormsgpack.Ext)) for task, _, data in writes if is_touched]
+    kind = _kind_of(record, [channel for _, channel, _ in updates])
+    derived = (
+        () if kind is _FOREIGN else (*_memory_fields(kind), *kind.per_turn, *kind.positions, *kind.answers, OFFSET)
+    )
+    dropped, needed = {task for task, channel, value in updates if channel in derived and value}, set[bytes]()
     for task, idx, data in writes:
-        if task in dropped:
+        if drop_all or task in dropped:
             rows.sql(f"DELETE FROM unfray_writes WHERE {where} AND task = ? AND idx = ?", *address, task, idx)
             continue
         if (new := blanker.write(data)) is not data:

@@ -5,13 +5,16 @@ what it removed, so that an old message cannot bring that back.
 """
 
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import ormsgpack
 from langchain_core.messages import BaseMessage
 
+from unfray.messages.marks import text_of
 from unfray.store import users
+from unfray.store.codec import build_message
 from unfray.store.ranges import Ranges
 from unfray.store.rows import Rows, Scoped
 from unfray.text import well_formed
@@ -66,13 +69,16 @@ def entity_of(name: str) -> str:
     return USER if name.casefold() in USER_NAMES else name.casefold()
 
 
-def unread(rows: Rows) -> Unread:
+def unread(rows: Rows, nested: Ranges) -> Unread:
+    """`nested` is a subgraph's transcript. If it goes on from the thread's, its parent has yet to save the rest."""
     tables = "unfray_threads JOIN unfray_members ON thread = id"
     found = rows.sql(f"SELECT facts_row, facts_skip, shown FROM {tables} WHERE id = ?", rows.id)
     if not found:
         return Unread({}, 0, None)
     first, skip, body = found[0]
     shown = users.shown_in(body)
+    if nested[: len(shown)] == shown:
+        shown = nested
     asking = "SELECT seq FROM unfray_messages WHERE thread = ? AND asks = 1 AND seq >= ? AND seq < ? ORDER BY seq"
     seqs: list[int] = []
     for run in Ranges.covering(shown.runs).without(Ranges(((0, first),))).runs:
@@ -139,10 +145,29 @@ def erase(rows: Rows, seqs: Sequence[int]) -> None:
         users.note_erasure(rows, rows.owner)
 
 
+def erase_names(rows: Rows, texts: Sequence[str]) -> None:
+    """Drop the owner's entities that only these texts named. "She is three" is filed under a name that it lacks."""
+    said, named = "\n".join(texts).casefold(), defaultdict[str, list[Stored]](list)
+    for stored in written_since(rows, rows.owner, -1):
+        if (entity := entity_of(stored.statement.name)) != USER and entity in said:
+            named[entity].append(stored)
+    doomed = [each.id for entity, known in named.items() if not _is_named(rows, entity, known) for each in known]
+    own = Scoped(rows.sql, rows.codec, rows.owner)
+    if own.among("DELETE FROM unfray_facts WHERE owner = ? AND id", doomed, "RETURNING 1"):
+        users.note_erasure(rows, rows.owner)
+
+
 def erase_user(within: Scoped, user: int) -> None:
     """Drop all of a user's statements and corrections. Deleting the user's row does so too."""
     users.note_erasure(within, user)
     within.sql("DELETE FROM unfray_facts WHERE owner = ?", user)
+
+
+def _is_named(rows: Rows, entity: str, known: Sequence[Stored]) -> bool:
+    """Whether the user named it in a correction, or in a message that one of these statements cites."""
+    cited = [(each.thread, each.seq) for each in known if each.thread is not None and each.seq is not None]
+    messages = (build_message(rows.unpack(body)) for _, body in rows.bodies_of(cited))
+    return len(cited) < len(known) or any(entity in text_of(message).casefold() for message in messages)
 
 
 def _outranks_corrections(own: Scoped, claim: Claim, now: int) -> bool:

@@ -6,7 +6,7 @@ by which every process knows to drop what it has cached.
 
 import secrets
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import NamedTuple
 
@@ -60,10 +60,10 @@ def plan(rows: Rows, ids: Collection[str]) -> dict[str, Job]:
     jobs = {}
     for thread in sorted({*removed, *blanked}, key=lambda thread: (thread == rows.id, thread)):
         if found := _rows_of(rows.sql, rows.codec, thread):
-            messages = list(removed[thread].values())
-            its_ids = sorted({str(message.id) for message in messages})
-            traces = Traces(its_ids, list(removed[thread]), pieces_of(messages), texts, blanked[thread])
-            jobs[found.name] = Job(thread, secrets.randbits(31), traces)
+            found.give_way = rows.give_way
+            jobs[found.name] = Job(
+                thread, secrets.randbits(31), _traces(found, removed[thread], texts, blanked[thread])
+            )
     return jobs
 
 
@@ -87,6 +87,9 @@ def begin(sql: Sql, codec: Codec, surveyed: Sequence[tuple[Job, Sequence[Finding
             if rows.is_shared:
                 users.note(rows, records.latest(rows).transcript)
             sql("INSERT INTO unfray_meta VALUES (?, ?)", job.name, _sealed(codec, job.traces))
+    losing = zip(threads, surveyed, strict=True)
+    for rows, job in {rows.owner: (rows, job) for rows, (job, _) in losing if rows and rows.is_shared}.values():
+        facts.erase_names(rows, job.traces.quoted)
 
 
 def unfinished(sql: Sql, codec: Codec) -> list[tuple[str, Job]]:
@@ -129,6 +132,17 @@ def require_unchanged(sql: Sql, source: Rows) -> None:
     has_job = sql("SELECT 1 FROM unfray_meta WHERE name LIKE ?", f"{hidden.jobs_of(source.id)}%")
     if has_job or sql("SELECT 1 FROM unfray_threads WHERE id = ? AND epoch != ?", source.id, source.epoch):
         raise StoreError(f"Thread {source.name!r} was rewritten while it was being copied. Try again.")
+
+
+def _traces(rows: Rows, removed: Mapping[int, BaseMessage], texts: list[str], blanked: list[int]) -> Traces:
+    """A thread that holds the messages also loses what may repeat them, and is out of its user's sight."""
+    echoes = copies.echoes(rows, texts) if removed else {}
+    leftovers = copies.leftovers(rows, after=min(removed)) if removed else []
+    shown = records.latest(rows).transcript
+    ids = {str(message.id) for message in removed.values()}
+    ids |= {str(echo.id) for echo in echoes.values() if rows.position(str(echo.id), shown) is None}
+    gone = sorted({*removed, *echoes, *leftovers})
+    return Traces(sorted(ids), gone, pieces_of([*removed.values(), *echoes.values()]), texts, blanked)
 
 
 def _rows_of(sql: Sql, codec: Codec, thread: int, *, lock: bool = False) -> Rows | None:
