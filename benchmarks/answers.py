@@ -1,7 +1,7 @@
 """Does recall make a real model's answers right? Each question is asked in a new thread, with and without it.
 
 Run: python benchmarks/answers.py DATA SET [--kind KIND] [--first N] [--budget TOKENS]
-The model is the one that the command would use: set UNFRAY_MODEL, and UNFRAY_BASE_URL for a server.
+The model is the one that the command would use: set UNFRAY_MODEL, and OPENAI_BASE_URL for a server.
 An answer counts as right if it has at least half of the terms that the reference adds to the question.
 """
 

@@ -23,6 +23,7 @@ from langchain_core.embeddings import Embeddings
 from recall_data import at, lifebench, longmemeval
 
 from unfray import Memory, ThreadStore, create_agent
+from unfray.memory import embed_backlog
 from unfray.messages import assistant, user
 from unfray.testing import FakeProvider
 
@@ -112,6 +113,18 @@ def compare(stores: dict[str, ThreadStore], write: Writer, embeddings: Embedding
         )
 
 
+def after_import(store: ThreadStore, write: Writer) -> None:
+    """The wait for a turn while no message has a vector yet."""
+    with FakeProvider(lambda _: write(1000)) as provider:
+        for name, embeddings in (("without", None), ("with", RandomEmbeddings())):
+            graph = create_agent(
+                provider.model(), memory=Memory(scope="user", embeddings=embeddings), checkpointer=store
+            )
+            began = time.monotonic()
+            graph.invoke(write(200), {"configurable": {"thread_id": f"first-{name}-{time.time_ns()}", "user_id": "u"}})
+            print(f"  after the import, a first turn {name} them: {1000 * (time.monotonic() - began):.0f} ms")
+
+
 def main(folder: Path, threads: int, write: Writer) -> None:
     sizes = {"100 messages": (5, 0), "among 1,000 users": (5, OTHER_USERS), f"{20 * threads:,} messages": (threads, 0)}
     files = {name: folder / f"{own}-{others}.db" for name, (own, others) in sizes.items()}
@@ -119,6 +132,11 @@ def main(folder: Path, threads: int, write: Writer) -> None:
     print(f"Disk: {disk([*files.values()][-1]) / (threads * 10 * 1200):.2f} times the text")
     print("Keywords")
     compare(stores, write, None)
+    print("With embeddings")
+    after_import(stores[[*stores][-1]], write)
+    for store in stores.values():
+        embed_backlog(store, RandomEmbeddings(), "u-0")
+    compare(stores, write, RandomEmbeddings())
     for store in stores.values():
         store.close()
 

@@ -1,6 +1,7 @@
 """How much of the evidence for a question is in the request that the provider receives?
 
-Run: python benchmarks/recall.py DATA [SET ...] [--way thread|user] [--first N] [--semantic [--vectors FILE]]
+Run: python benchmarks/recall.py DATA [SET ...] [--way thread|user] [--first N]
+     [--semantic [--model NAME] [--vectors FILE]]
 """
 
 import argparse
@@ -21,6 +22,19 @@ from unfray.testing import FakeProvider
 from unfray.testing.rules import prompt_tokens
 
 WAYS = {"thread": "in one thread", "user": "each session a thread"}
+
+
+class SentenceModel(Embeddings):
+    def __init__(self, name: str) -> None:
+        from sentence_transformers import SentenceTransformer
+
+        self._engine = SentenceTransformer(name, device="cpu")
+
+    def embed_documents(self, texts: list[str]) -> list[list[float]]:
+        return self._engine.encode(texts).tolist()
+
+    def embed_query(self, text: str) -> list[float]:
+        return self.embed_documents([text])[0]
 
 
 def answer(request: dict[str, Any]) -> str:
@@ -72,9 +86,10 @@ if __name__ == "__main__":
     parser.add_argument("--way", choices=WAYS, help="Both by default.")
     parser.add_argument("--first", type=int, metavar="N", help="Only the first N histories of each set.")
     parser.add_argument("--semantic", action="store_true")
+    parser.add_argument("--model", help="A model to run with sentence-transformers, in place of unfray's own.")
     parser.add_argument("--vectors", type=Path, metavar="FILE", help="Keep the model's vectors here, for later runs.")
     given = parser.parse_args()
-    embeddings = local_embeddings() if given.semantic else None
+    embeddings = SentenceModel(given.model) if given.model else local_embeddings() if given.semantic else None
     if embeddings and given.vectors:
         embeddings = VectorCache(embeddings, given.vectors)
     for name in given.sets or SETS:
