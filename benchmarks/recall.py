@@ -52,7 +52,9 @@ def requests_for(history: History, memory: Memory) -> list[dict[str, Any]]:
         if memory.scope == "user":
             store.create({f"s{number}": said for number, said in enumerate(history.sessions)}, user_id="u")
         else:
-            graph.invoke(list(chain(*history.sessions)), config)
+            state = graph.invoke(list(chain(*history.sessions)), config)
+            while len(history.cases) > 1 and len(state["messages"]) > 1000:  # or else each case would summarise them
+                state = graph.invoke("Thanks.", config)
             config = graph.get_state(config).config
         if memory.embeddings:
             embed_backlog(store, memory.embeddings, "s0" if memory.scope == "user" else "asking")
