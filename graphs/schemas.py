@@ -1,6 +1,7 @@
 """The agent's state joined with a user's own fields."""
 
-from typing import Any, get_type_hints
+from collections.abc import Sequence
+from typing import Annotated, Any, NotRequired, Required, get_args, get_origin, get_type_hints
 
 from langgraph.channels import LastValue
 from langgraph.graph import StateGraph
@@ -11,25 +12,44 @@ from unfray.nodes.state import AgentOutput, AgentState
 from unfray.runtime.channels import LastWins
 
 
-def agent_builder(state_schema: type | None, context_schema: type | None) -> StateGraph[Any, Any, Any, Any]:
-    """A builder whose input is `messages` and the user's fields: our own bookkeeping cannot be passed in."""
-    if state_schema is not None and not is_typeddict(state_schema):
-        raise ConfigError("state_schema must be a TypedDict.")
-    ours, theirs = _fields(AgentState), _fields(state_schema) if state_schema else {}
-    own = {name: hint for name, hint in theirs.items() if name not in ours}
-    for name in theirs.keys() - own.keys() - {"messages", "structured_response"}:
-        if theirs[name] != ours[name] or not theirs.keys() >= _fields(AgentOutput).keys():
-            raise ConfigError(f"The state field {name!r} is the agent's own. Give yours another name.")
+def agent_builder(schemas: Sequence[type], context_schema: type | None) -> StateGraph[Any, Any, Any, Any]:
+    """A builder whose input is `messages` and the user's fields, but neither our bookkeeping nor their private ones."""
+    ours, own = _fields(AgentState), {}
+    private: dict[str, set[str]] = {"input": set(), "output": set()}
+    for schema in schemas:
+        for name, hint in _own_fields(schema).items():
+            own[name] = hint
+            for side, names in private.items():
+                if _is_left_out(hint, side):
+                    names.add(name)
+    taken, given = ({name: own[name] for name in own if name not in private[side]} for side in ("input", "output"))
     builder: StateGraph[Any, Any, Any, Any] = StateGraph(
         _schema("AgentState", ours | own),
         context_schema,
-        input_schema=_schema("AgentInput", {"messages": ours["messages"]} | own),
-        output_schema=_schema("AgentOutput", _fields(AgentOutput) | own),
+        input_schema=_schema("AgentInput", {"messages": ours["messages"]} | taken),
+        output_schema=_schema("AgentOutput", _fields(AgentOutput) | given),
     )
-    for name in own:
+    for name in (*own, "structured_response"):
         if type(channel := builder.channels.get(name)) is LastValue:
             builder.channels[name] = LastWins(channel.typ, name)
     return builder
+
+
+def _own_fields(schema: type) -> dict[str, Any]:
+    if not is_typeddict(schema):
+        raise ConfigError("state_schema must be a TypedDict.")
+    ours, theirs = _fields(AgentState), _fields(schema)
+    for name in (theirs.keys() & ours.keys()) - {"messages", "structured_response"}:
+        if theirs[name] != ours[name] or not theirs.keys() >= _fields(AgentOutput).keys():
+            raise ConfigError(f"The state field {name!r} is the agent's own. Give yours another name.")
+    return {name: hint for name, hint in theirs.items() if name not in ours}
+
+
+def _is_left_out(hint: Any, side: str) -> bool:
+    """Whether it has LangChain's `OmitFromSchema` for that side, of which `PrivateStateAttr` is one."""
+    if type(hint).__name__ == "OmitFromSchema":
+        return bool(getattr(hint, side))
+    return get_origin(hint) in (Annotated, Required, NotRequired) and any(_is_left_out(x, side) for x in get_args(hint))
 
 
 def _fields(schema: type) -> dict[str, Any]:

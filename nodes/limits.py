@@ -14,6 +14,8 @@ from unfray.text import Phrase
 
 _WARN_AT, _STOP_AT = 2, 4  # rounds in a row that brought nothing new
 
+Round = list[tuple[dict[str, Any], ToolMessage]]  # calls, each with its result
+
 REPEATING = Phrase(
     "Warning: you are repeating the same call and getting the same result. Do something else, or answer now.",
     "警告：你在重复同样的调用，得到的结果也一样。请换个办法，或者现在就回答。",
@@ -25,18 +27,18 @@ CONCLUDE = Phrase(
 UNFINISHED = Phrase("I had to stop before finishing ({}).", "任务尚未完成，我不得不停下（{}）。")
 
 
-def last_round(messages: Sequence[BaseMessage]) -> list[tuple[dict[str, Any], ToolMessage]]:
-    """The calls that were just answered, each with its result."""
+def last_round(messages: Sequence[BaseMessage]) -> Round:
+    """The calls that were just answered."""
     results: dict[str, ToolMessage] = {}
     for message in reversed(messages):
         if isinstance(message, ToolMessage):
             results[message.tool_call_id] = message
-        elif calls := calls_of(message):
-            return [(call, results[call["id"]]) for call in calls if call["id"] in results]
+        elif message.type == "ai":
+            return [(call, results[call["id"]]) for call in calls_of(message) if call["id"] in results]
     return []
 
 
-def advanced(turn: TurnProgress, answered: list[tuple[dict[str, Any], ToolMessage]]) -> TurnProgress:
+def advanced(turn: TurnProgress, answered: Round) -> TurnProgress:
     """The turn's progress, one model call on."""
     seen = turn.get("seen", [])
     marks = [

@@ -1,7 +1,6 @@
 """The model node: one call, with the request that memory allows."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
@@ -14,60 +13,64 @@ from unfray.messages.convert import to_dict
 from unfray.messages.marks import calls_of, marked, marks_of, stamped, text_of
 from unfray.models.call import Caller
 from unfray.models.endings import ending_of
-from unfray.models.endpoint import Endpoint, Request
 from unfray.models.markup import without_calls
-from unfray.models.structured import call_for, parse
 from unfray.nodes import limits
+from unfray.nodes.calling import ModelCall
+from unfray.nodes.formats import Response, ResponseFormat
+from unfray.nodes.routes import open_calls
 from unfray.nodes.spec import AgentSpec
-from unfray.nodes.state import AgentState, opens_turn
+from unfray.nodes.state import HAS_SPOKEN, AgentState, opens_turn
 from unfray.nodes.viewing import view_of
 from unfray.runs import StopReason
 from unfray.runtime.channels import Update
 from unfray.runtime.nesting import keep_memory
 from unfray.runtime.step import Node, Step, node
 
-CANDIDATES = "__unfray_candidates"
+Send = Callable[[ModelCall], Awaitable[Response]]
+WrapModel = Callable[[ModelCall, Send, AgentState, Step], Awaitable[Response]]
 
 
-def model_node(spec: AgentSpec) -> Node:
+def model_node(spec: AgentSpec, wrap: WrapModel | None = None) -> Node:
     """Adds the model's reply to `messages`. When that ends the turn, `stop_reason` says why."""
 
     async def model(state: AgentState, step: Step) -> Update:
-        return await answer(spec, state, step)
+        return await answer(spec, state, step, wrap) | ({HAS_SPOKEN: True} if HAS_SPOKEN in state else {})
 
     return node(model)
 
 
-async def answer(spec: AgentSpec, state: AgentState, step: Step) -> Update:
+async def answer(spec: AgentSpec, state: AgentState, step: Step, wrap: WrapModel | None = None) -> Update:
     fresh, caller = opens_turn(state), step.caller
     if fresh and state.get("turn") != {}:  # a graph with no memory node, which would have done this
         step.restart_usage()
     answered = [] if fresh else limits.last_round(state["messages"])
     step.add_usage(*(marks_of(result).get("usage") for _, result in answered))
-    if answered and all(
-        result.status == "success" and getattr(spec.toolbox.get(call["name"]), "return_direct", False)
-        for call, result in answered
-    ):
+    if needs_no_reply(spec, state, answered):
         return {"stop_reason": StopReason.DONE.value}
 
     turn = limits.advanced({} if fresh else state.get("turn", {}), answered)
     limit, question = limits.limit_reached(spec.caps, turn, step.usage), question_of(state)
     view = await with_recalled(await view_of(spec, state, step), state, step.transcript, step.config)
-    if limit:
-        view = replace(view, tools=(), own_tools={}, ending=[HumanMessage(limits.CONCLUDE.like(question))])
-    elif limits.is_repeating(turn):
-        view = replace(view, ending=[HumanMessage(limits.REPEATING.like(question))])
+    if limit or limits.is_repeating(turn):
+        view = replace(view, ending=[HumanMessage((limits.CONCLUDE if limit else limits.REPEATING).like(question))])
     caller.earlier_suspects = state.get("fold", {}).get("suspects", ())
     caller.after_filter = _follows_filtered_answer(view)
     step.if_stopped = lambda: _left_by_failure(state, caller)
+
+    async def send(call: ModelCall) -> Response:
+        reply = await (call.without_tools() if limit else call).reply(caller)
+        return response_to(spec, call.format, _concluded(reply, limit, question) if limit else reply)
+
+    call = ModelCall(spec.models, view, spec.format, spec.settings, shown=not spec.review)
     try:
-        reply = await _reply(spec, view, caller)
+        response = await (wrap(call, send, state, step) if wrap else send(call))
     except ModelError as error:
         if error.fault not in ((Fault.EMPTY, Fault.NO_TOOL_PARSER) if limit else (Fault.EMPTY,)):
             raise
-        reply = None
-    if limit:
-        reply = _concluded(reply, limit, question)
+        response = Response([])
+    if limit and "limit" not in marks_of(response.reply or AIMessage("")):
+        response = Response([_concluded(response.reply, limit, question)], commands=response.commands)
+    step.commands, reply = response.commands, response.reply
 
     goes_on = reply and calls_of(reply)
     update = spec.memory_step.without_refused(state, view, caller.findings) if reply else {}
@@ -81,21 +84,35 @@ async def answer(spec: AgentSpec, state: AgentState, step: Step) -> Update:
     for text in (text_of(reply), *marks_of(reply).get("alternatives", [])):
         if text and await spec.is_for_review(text):
             return update | {"draft": to_dict(reply)}
-    return update | recorded(spec, reply)
+    return update | recorded(spec, response)
 
 
-def recorded(spec: AgentSpec, reply: AIMessage) -> Update:
-    """The update that puts a reply into the thread."""
-    if calls_of(reply):
-        return {"messages": [reply]}
-    update: Update = {"messages": [reply]}
-    marks = marks_of(reply)
-    reason = marks.get("limit") or ending_of(reply)
-    if spec.response_format:
-        try:
-            update["structured_response"] = parse(reply, spec.response_format)
-        except ValueError:
-            update["structured_response"], reason = None, marks.get("limit") or StopReason.INVALID_FORMAT
+def needs_no_reply(spec: AgentSpec, state: AgentState, answered: limits.Round) -> bool:
+    """Whether the turn ends with these results, as they return directly or came beside the structured response."""
+    if answered and spec.format and state.get("structured_response") is not None:
+        return any(call["name"] in spec.format.variants for call, _ in answered)
+    tools = [result.status == "success" and spec.toolbox.get(result.name or call["name"]) for call, result in answered]
+    return bool(tools) and all(tool and tool.return_direct for tool in tools)
+
+
+def response_to(spec: AgentSpec, format: ResponseFormat | None, reply: AIMessage) -> Response:
+    if spec.name:
+        reply.name = spec.name
+    return format.read(reply, spec.toolbox) if format else Response([reply])
+
+
+def recorded(spec: AgentSpec, response: Response) -> Update:
+    """The update that puts a response into the thread."""
+    update: Update = {"messages": list(response.messages)}
+    if response.structured is not None:
+        update["structured_response"] = response.structured
+    if not (reply := response.reply) or open_calls(response.messages):
+        return update
+    if calls_of(reply) and response.structured is None:  # the model is told what is wrong, and tries again
+        return update
+    reason: str = marks_of(reply).get("limit") or ending_of(reply)
+    if spec.format and response.structured is None:
+        update["structured_response"], reason = None, marks_of(reply).get("limit") or StopReason.INVALID_FORMAT
     return update | {"stop_reason": str(reason)}
 
 
@@ -110,27 +127,6 @@ def _concluded(reply: AIMessage | None, limit: StopReason, question: str) -> AIM
 def _follows_filtered_answer(view: View) -> bool:
     last = next((message for message in reversed(view.messages.values()) if message.type == "ai"), None)
     return bool(last and "withheld" not in marks_of(last) and ending_of(last) is StopReason.CONTENT_FILTER)
-
-
-async def _reply(spec: AgentSpec, view: View, caller: Caller) -> AIMessage:
-    def compose(endpoint: Endpoint, budget: int, correction: Sequence[BaseMessage] = ()) -> Request:
-        seen = view.without(caller.findings.left_out)
-        return (seen.corrected(correction, endpoint, budget) if correction else seen).request(endpoint, budget)
-
-    async def once(show: bool) -> AIMessage:
-        if shape := spec.response_format:
-            reply, _ = await call_for(shape, caller, spec.models, compose, may_call_tools=bool(view.tools))
-            return reply
-        return await caller.call(spec.models, compose, show=show)
-
-    others = caller.config["configurable"].get(CANDIDATES, 1) - 1
-    reply = await once(show=not (spec.review or others))  # what may be held back or passed over is not shown yet
-    for _ in range(0 if calls_of(reply) else others):
-        with suppress(ModelError):
-            other = await once(show=False)
-            if not calls_of(other) and ending_of(other) is StopReason.DONE:
-                marks_of(reply).setdefault("alternatives", []).append(text_of(other))
-    return reply
 
 
 def _left_by_failure(state: AgentState, caller: Caller) -> Update:

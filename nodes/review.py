@@ -7,7 +7,7 @@ from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage
 from unfray.messages.build import with_content
 from unfray.messages.convert import from_dict
 from unfray.messages.marks import M, marked, marks_of, text_of
-from unfray.nodes.model import recorded
+from unfray.nodes.model import recorded, response_to
 from unfray.nodes.spec import AgentSpec
 from unfray.nodes.state import AgentState
 from unfray.runs import StopReason
@@ -38,12 +38,16 @@ def review_answer_node(spec: AgentSpec) -> Node:
     """Pauses on a reply that the model node held back. It enters `messages` only once it is let through."""
 
     async def review_answer(state: AgentState, step: Step) -> Update:
-        draft = cast(AIMessage, from_dict(state["draft"] or {}))
+        if not (held := state.get("draft")):
+            return {"stop_reason": state.get("stop_reason")}
+        draft = cast(AIMessage, from_dict(held))
         draft.response_metadata = {
             name: mark for name, mark in draft.response_metadata.items() if name != "alternatives"
         }
         reply = _reviewed(draft, "assistant")
-        return {"draft": None} | (recorded(spec, reply) if reply else {"stop_reason": StopReason.REJECTED.value})
+        if not reply:
+            return {"draft": None, "stop_reason": StopReason.REJECTED.value}
+        return {"draft": None} | recorded(spec, response_to(spec, spec.format, reply))
 
     return node(review_answer)
 

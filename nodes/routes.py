@@ -18,12 +18,15 @@ def route_calls(state: Any) -> list[Send] | str:
 
 
 def sends(messages: Sequence[BaseMessage], node: str) -> list[Send]:
+    return [Send(node, {"id": call["id"], "name": call["name"]}) for call in open_calls(messages)]
+
+
+def open_calls(messages: Sequence[BaseMessage]) -> list[dict[str, Any]]:
+    """Those of the last reply that await their results."""
     answered = set()
     for message in reversed(messages):
         if not isinstance(message, ToolMessage):
-            return [
-                Send(node, {"id": c["id"], "name": c["name"]}) for c in calls_of(message) if c["id"] not in answered
-            ]
+            return [call for call in calls_of(message) if call["id"] not in answered]
         answered.add(message.tool_call_id)
     return []
 

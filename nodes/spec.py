@@ -7,21 +7,24 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, SystemMessage
 from langchain_core.runnables import RunnableConfig
-from pydantic import BaseModel
+from langchain_core.tools import BaseTool
 
 from unfray.errors import ConfigError
 from unfray.memory import Memory
 from unfray.memory.step import MemoryStep
 from unfray.memory.transcript import Transcript
 from unfray.models.endpoint import ModelLike, Models
+from unfray.models.options import Settings
 from unfray.models.tokens import TokenEstimator
+from unfray.nodes.formats import ResponseFormat
 from unfray.runs import StopReason
 from unfray.runtime.caps import Caps
 from unfray.runtime.checkpointers import transcript_in
 from unfray.runtime.tool_watch import DEFAULT_TIMEOUT
 from unfray.sync_bridge import call_user_code, run_sync
-from unfray.tools.convert import ToolLike, as_tool, schema_of
+from unfray.tools.convert import ToolLike, as_tool, inputs_of, schema_of, sort_dicts
 from unfray.tools.history import history_tools
+from unfray.tools.validation import Inputs
 
 Prompt = str | SystemMessage | Callable[..., str | BaseMessage | Awaitable[str | BaseMessage]] | None
 
@@ -31,7 +34,7 @@ class AgentSpec:
     """The arguments are those of `create_agent`. A `temperature` takes the place of the model's own."""
 
     model: ModelLike = None
-    tools: Sequence[ToolLike] = ()
+    tools: Sequence[ToolLike | dict[str, Any]] = ()
     _: KW_ONLY
     system_prompt: Prompt = None
     language: str | None = None
@@ -39,21 +42,25 @@ class AgentSpec:
     memory: Memory = Memory()  # noqa: RUF009 (it is frozen)
     approve: Collection[str] = ()
     review: Callable[[str], object] | None = None
-    response_format: type[BaseModel] | None = None
+    response_format: Any = None
     tool_timeout: float | None = DEFAULT_TIMEOUT
     max_steps: int = 25
     max_total_tokens: int | None = None
+    name: str | None = None
 
     def __post_init__(self) -> None:
         self.models = Models(self.model, self.temperature)
         self.memory_step = MemoryStep(self.memory, self.models)
         self.caps = Caps(self.max_steps, self.max_total_tokens, StopReason.MAX_STEPS)
-        given = [as_tool(tool) for tool in self.tools]
+        given = [as_tool(tool) for tool in self.tools if not isinstance(tool, dict)]
+        functions, provider_tools = sort_dicts(tool for tool in self.tools if isinstance(tool, dict))
         names = Counter(tool.name for tool in given)
         history = map(as_tool, history_tools(self.transcript_for_tools, self._page, self.memory.scope == "user"))
         own = [tool for tool in history if tool.name not in names]
         self.toolbox = {tool.name: tool for tool in (*given, *own)}
-        self.schemas = [schema_of(tool) for tool in given]
+        self.schemas = [*map(schema_of, given), *functions]
+        self.settings = Settings(provider_tools=provider_tools)
+        self._inputs = {name: inputs_of(tool) for name, tool in self.toolbox.items()}
         self.own_schemas = {tool.name: schema_of(tool) for tool in own}
         approve = [self.approve] if isinstance(self.approve, str) else self.approve
         self.approve = {getattr(each, "name", getattr(each, "__name__", each)) for each in approve}
@@ -64,9 +71,11 @@ class AgentSpec:
         for name in ("tool_timeout", "max_steps", "max_total_tokens"):
             if (limit := getattr(self, name)) is not None and limit <= 0:
                 raise ConfigError(f"{name} must be more than 0, not {limit}.")
-        shape: Any = self.response_format
-        if shape is not None and not (isinstance(shape, type) and issubclass(shape, BaseModel)):
-            raise ConfigError("response_format must be a pydantic model class.")
+        shape = self.response_format
+        self.format = shape if shape is None or isinstance(shape, ResponseFormat) else ResponseFormat(shape)
+
+    def inputs_of(self, tool: BaseTool) -> Inputs:
+        return self._inputs[tool.name] if tool is self.toolbox.get(tool.name) else inputs_of(tool)
 
     async def is_for_review(self, text: str) -> bool:
         return bool(self.review and await call_user_code(self.review, text))

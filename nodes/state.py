@@ -8,6 +8,8 @@ from unfray.memory.state import MemoryOutput, MemoryState
 from unfray.runs import StopReason
 from unfray.runtime.channels import RunOutput
 
+HAS_SPOKEN = "model_has_spoken"  # a field of graphs with hooks, whose messages do not show where a turn began
+
 
 class TurnProgress(TypedDict, total=False):
     steps: int  # its model calls
@@ -26,5 +28,7 @@ class AgentState(AgentOutput, MemoryState, total=False):
 
 def opens_turn(state: AgentState) -> bool:
     """Whether the model has yet to speak in this turn."""
-    messages = state["messages"]
+    messages, has_spoken = state["messages"], state.get(HAS_SPOKEN)
+    if has_spoken is not None:
+        return not has_spoken
     return not messages or messages[-1].type != "tool" or state.get("stop_reason") == StopReason.DONE

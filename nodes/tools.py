@@ -2,6 +2,7 @@
 
 import logging
 import traceback
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, StructuredTool, Tool
+from langgraph.checkpoint.base import PendingWrite
 from langgraph.errors import GraphBubbleUp
 from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command
@@ -21,12 +23,11 @@ from unfray.models.redaction import redact
 from unfray.nodes.spec import AgentSpec
 from unfray.runs import Cancelled, Usage, run_of
 from unfray.runtime import attempts
-from unfray.runtime.asking import decide
+from unfray.runtime.asking import Decision, decide
 from unfray.runtime.execution import TimedOut, execute
 from unfray.runtime.step import Node, task_node
 from unfray.runtime.tool_watch import ToolWatch
 from unfray.tools.arguments import checked
-from unfray.tools.convert import inputs_of
 from unfray.tools.injection import Injection, Source, injected_values
 from unfray.tools.repeatable import is_repeatable
 from unfray.tools.validation import complaints
@@ -37,9 +38,11 @@ _SHARED_WITH_TOOLS = ("context", "store", "stream_writer", "execution_info", "se
 log = logging.getLogger("unfray")
 
 
-def tool_node(spec: AgentSpec) -> Node:
+WrapTool = Callable[["ToolTask"], Awaitable[Any]]
+
+
+def tool_node(spec: AgentSpec, wrap: WrapTool | None = None) -> Node:
     """Add it under the name `tools`, where `route_calls` sends each call."""
-    inputs = {name: inputs_of(tool) for name, tool in spec.toolbox.items()}
 
     async def tools(sent: dict[str, Any], config: RunnableConfig) -> Any:
         state = config["configurable"][CONFIG_KEY_READ_STATE]()
@@ -47,72 +50,105 @@ def tool_node(spec: AgentSpec) -> Node:
         call = next((each for each in latest if each["id"] == sent["id"]), None)
         if call is None:
             return {}  # the call was edited away while it waited
-        tool, preface = spec.toolbox.get(call["name"]), ""
-
-        def error_result(text: str) -> ToolMessage:
-            return ToolMessage(text, tool_call_id=sent["id"], name=call["name"], status="error")
-
-        def failed(text: str) -> dict[str, Any]:
-            return {"messages": [stamped(error_result(preface + text))]}
-
         if not isinstance(call["args"], dict):
             flaw = call.get("error") or "they are not valid JSON"
-            return failed(f"Error: the tool did not run. Its arguments were unusable, as {flaw}. Call it again.")
-        if tool is None:
-            known = ", ".join(name for name in spec.toolbox if name not in spec.own_schemas) or "none"
-            return failed(f"Error: there is no tool named {call['name']!r}. The tools are: {known}.")
-        earlier = await attempts.so_far(config)
-        if not is_repeatable(tool) and call["id"] in attempts.begun(earlier):
-            return failed(attempts.UNKNOWN)
-        schema, injections = inputs[tool.name].schema, inputs[tool.name].injections
+            text = f"Error: the tool did not run. Its arguments were unusable, as {flaw}. Call it again."
+            return {"messages": [stamped(_failure(call, text))]}
+        task = ToolTask(spec, state, config, call, await attempts.so_far(config))
         try:
-            arguments = checked(call["args"], schema, injections)
-            if tool.name in spec.approve or call["id"] in attempts.asked_about(earlier):
-                decision = decide({"type": "approval", "tool": tool.name, "args": arguments, "id": call["id"]}, "args")
-                if decision.verdict == "reject":
-                    return failed(f"The user rejected this call, so it did not run. {decision.reason}".strip())
-                if decision.verdict == "edit":
-                    preface = f"[The user changed the arguments to {as_json(decision.edited)}]\n"
-                    arguments = checked(decision.edited, schema, injections)
-        except ToolError as refusal:
-            return failed(f"Error: {refusal}")
-
-        await attempts.note_begun(config, call["id"])
-        watch = ToolWatch(run_of(config), spec.tool_timeout, attempts.used(earlier, call["id"]))
-        try:
-            watched = watch.config_for_tool(config)
-            arguments |= _injected(injections, spec, state, watched, call["id"])
-            output = await _run(tool, call | {"type": "tool_call", "args": arguments}, watched, watch)
+            output = await (wrap(task) if wrap else task.run(spec.toolbox.get(call["name"]), call, state))
         except GraphBubbleUp:
-            await attempts.note_paused(config, call["id"], watch.usage)
+            if task.has_begun:
+                await attempts.note_paused(config, call["id"], task.usage)
             raise
-        except Cancelled:
-            raise
-        except TimedOut:
-            watch.run.cancelled.set()
-            log.warning("The tool %s timed out after %g s.", tool.name, spec.tool_timeout)
-            notice = f"Error: the tool timed out after {spec.tool_timeout:g} s, so its outcome is unknown."
-            output = error_result(notice)
         except Exception as error:
-            output = error_result(_reported(error, tool))
-        return _as_updates(output, call, preface, watch.usage)
+            if not any(error is raised for raised in task.errors):
+                raise
+            output = _failure(call, _reported(error, call["name"]))
+        return _as_updates(output, call, task.preface, task.usage)
 
     return task_node(tools, "tools")
 
 
-def _injected(
-    injections: dict[str, Injection], spec: AgentSpec, state: Any, config: RunnableConfig, call_id: str
-) -> dict[str, Any]:
-    """The arguments that come from the graph."""
-    if not injections:
-        return {}
-    graph = config["configurable"][CONFIG_KEY_RUNTIME]
-    if graph.store is None and Injection("store") in injections.values():
-        raise ValueError("The tool needs a store. Give one to create_agent as store=.")
-    shared = {name: getattr(graph, name) for name in _SHARED_WITH_TOOLS}
-    runtime = ToolRuntime(state=state, config=config, tool_call_id=call_id, tools=[*spec.toolbox.values()], **shared)
-    sources: dict[Source, Any] = {"runtime": runtime, "state": state, "store": graph.store, "tool_call_id": call_id}
-    return injected_values(injections, sources)
+class ToolTask:
+    """One of the model's calls. Middleware may run it several times, and with another tool or other arguments."""
+
+    def __init__(
+        self, spec: AgentSpec, state: Any, config: RunnableConfig, call: dict[str, Any], earlier: Sequence[PendingWrite]
+    ) -> None:
+        self.spec, self.state, self.config, self.call, self._earlier = spec, state, config, call, earlier
+        self.usage = attempts.used(earlier, call["id"])
+        self.preface, self.has_begun = "", False
+        self.errors: list[Exception] = []  # those that the tool itself raised
+        self._decisions: dict[str, Decision] = {}
+
+    async def run(self, tool: BaseTool | None, call: dict[str, Any], state: Any) -> Any:
+        """What the tool returns, or a result that says why it did not run. Its own errors are raised."""
+        if tool is None:
+            known = ", ".join(name for name in self.spec.toolbox if name not in self.spec.own_schemas) or "none"
+            return _failure(call, f"Error: there is no tool named {call['name']!r}. The tools are: {known}.")
+        if not is_repeatable(tool) and self.call["id"] in attempts.begun(self._earlier):
+            return _failure(call, attempts.UNKNOWN)
+        inputs = self.spec.inputs_of(tool)
+        try:
+            arguments = checked(call["args"], inputs.schema, inputs.injections)
+            decision = self._decision(tool.name, arguments)
+            if decision.verdict == "reject":
+                return _failure(call, f"The user rejected this call, so it did not run. {decision.reason}".strip())
+            if decision.verdict == "edit":
+                self.preface = f"[The user changed the arguments to {as_json(decision.edited)}]\n"
+                arguments = checked(decision.edited, inputs.schema, inputs.injections)
+        except ToolError as refusal:
+            return _failure(call, f"Error: {refusal}")
+
+        if not self.has_begun:
+            await attempts.note_begun(self.config, self.call["id"])
+            self.has_begun = True
+        watch = ToolWatch(run_of(self.config), self.spec.tool_timeout, self.usage)
+        try:
+            watched = watch.config_for_tool(self.config)
+            arguments |= self._injected(inputs.injections, state, watched)
+            return await _run(tool, call | {"type": "tool_call", "args": arguments}, watched, watch)
+        except (GraphBubbleUp, Cancelled):
+            raise
+        except TimedOut:
+            watch.run.cancelled.set()
+            log.warning("The tool %s timed out after %g s.", tool.name, self.spec.tool_timeout)
+            notice = f"Error: the tool timed out after {self.spec.tool_timeout:g} s, so its outcome is unknown."
+            return _failure(call, notice)
+        except Exception as error:
+            self.errors.append(error)
+            raise
+        finally:
+            self.usage = watch.usage
+
+    def runtime(self, state: Any, config: RunnableConfig) -> ToolRuntime[Any, Any]:
+        shared = {name: getattr(config["configurable"][CONFIG_KEY_RUNTIME], name) for name in _SHARED_WITH_TOOLS}
+        tools = [*self.spec.toolbox.values()]
+        return ToolRuntime(state=state, config=config, tool_call_id=self.call["id"], tools=tools, **shared)
+
+    def _decision(self, name: str, arguments: dict[str, Any]) -> Decision:
+        """A person is asked about what will really run, and only once about the same."""
+        if name not in self.spec.approve and self.call["id"] not in attempts.asked_about(self._earlier):
+            return Decision("approve")
+        question = {"type": "approval", "tool": name, "args": arguments, "id": self.call["id"]}
+        if (key := as_json(question)) not in self._decisions:
+            self._decisions[key] = decide(question, "args")
+        return self._decisions[key]
+
+    def _injected(self, injections: dict[str, Injection], state: Any, config: RunnableConfig) -> dict[str, Any]:
+        """The arguments that come from the graph."""
+        if not injections:
+            return {}
+        runtime = self.runtime(state, config)
+        if runtime.store is None and Injection("store") in injections.values():
+            raise ValueError("The tool needs a store. Give one to create_agent as store=.")
+        sources: dict[Source, Any] = {"runtime": runtime, "state": state, "store": runtime.store}
+        return injected_values(injections, sources | {"tool_call_id": self.call["id"]})
+
+
+def _failure(call: dict[str, Any], text: str) -> ToolMessage:
+    return ToolMessage(text, tool_call_id=call["id"], name=call["name"], status="error")
 
 
 async def _run(tool: BaseTool, call: dict[str, Any], config: RunnableConfig, watch: ToolWatch) -> Any:
@@ -128,7 +164,7 @@ async def _run(tool: BaseTool, call: dict[str, Any], config: RunnableConfig, wat
     return output
 
 
-def _reported(error: Exception, tool: BaseTool) -> str:
+def _reported(error: Exception, name: str) -> str:
     """Log the error, and give the text for the model. The traceback goes as text, so that keys can be taken out."""
     is_refusal = isinstance(error, ToolError)
     kind = "" if is_refusal else f"{type(error).__name__}: "
@@ -137,7 +173,7 @@ def _reported(error: Exception, tool: BaseTool) -> str:
     report.__cause__ = error  # whose failed request may tell of further keys
     redact(report)
     text, trace = map(str, report.args)
-    log.log(logging.INFO if is_refusal else logging.ERROR, "The tool %s raised an error.\n%s", tool.name, trace)
+    log.log(logging.INFO if is_refusal else logging.ERROR, "The tool %s raised an error.\n%s", name, trace)
     return text
 
 
@@ -156,7 +192,7 @@ def _as_updates(output: Any, call: dict[str, Any], preface: str, usage: Usage) -
             messages.append(item)
     own = next((m for m in messages if isinstance(m, ToolMessage) and m.tool_call_id == call["id"]), None)
     result = stamped(own or ToolMessage("Done.", tool_call_id=call["id"]))
-    result.name = call["name"]
+    result.name = result.name or call["name"]
     if isinstance(result.content, list) and any(isinstance(part, str) for part in result.content):
         result.content = as_json(result.content)  # LangChain takes a list of strings for the parts of a message
     if preface:

@@ -11,8 +11,6 @@ from unfray.kinds import OFFSET
 from unfray.memory.view import View
 from unfray.memory.viewing import Preamble, build_view, question_of
 from unfray.messages.marks import text_of
-from unfray.models.caching import marks_in
-from unfray.models.structured import format_rule
 from unfray.nodes.spec import AgentSpec, Prompt
 from unfray.nodes.state import AgentState
 from unfray.runs import Run
@@ -46,15 +44,19 @@ def prompt_of(prompt: Prompt, state: AgentState, config: RunnableConfig) -> Any:
     return _called(prompt, state, config) if callable(prompt) else prompt
 
 
+def system_text(spec: AgentSpec, prompt: str | BaseMessage | None, rule: str) -> str:
+    said = text_of(prompt) if isinstance(prompt, BaseMessage) else prompt
+    return "\n\n".join(filter(None, [said, spec.language and language_rule(spec.language), rule]))
+
+
+def in_blocks(prompt: str | BaseMessage | None) -> BaseMessage | None:
+    return prompt if isinstance(prompt, BaseMessage) and isinstance(prompt.content, list) else None
+
+
 async def _preamble(spec: AgentSpec, state: AgentState, config: RunnableConfig) -> Preamble:
     prompt: str | BaseMessage | None = await call_user_code(prompt_of, spec.system_prompt, state, config)
-    parts = [
-        text_of(prompt) if isinstance(prompt, BaseMessage) else prompt,
-        spec.language and language_rule(spec.language),
-        format_rule(spec.response_format, question_of(state)) if spec.response_format else "",
-    ]
-    marks = marks_in([prompt]) if isinstance(prompt, BaseMessage) else {}
-    return Preamble("\n\n".join(filter(None, parts)), marks, spec.schemas, spec.own_schemas)
+    rule, tools = (spec.format.rule(question_of(state)), spec.format.tools) if spec.format else ("", [])
+    return Preamble(system_text(spec, prompt, rule), in_blocks(prompt), [*spec.schemas, *tools], spec.own_schemas)
 
 
 def _is_unchanged(then: dict[str, Any], now: dict[str, Any]) -> bool:

@@ -1,7 +1,7 @@
 """Functions and LangChain tools in the form in which we run them, and as the schemas that models read."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -55,6 +55,17 @@ def schema_of(tool: BaseTool) -> dict[str, Any]:
     parameters = {"type": "object", "properties": {}} | schema["function"].get("parameters", {})
     schema["function"]["parameters"] = with_array_items(parameters)
     return schema
+
+
+def sort_dicts(tools: Iterable[dict[str, Any]]) -> tuple[list[dict[str, Any]], tuple[dict[str, Any], ...]]:
+    """Tools that are given as dicts: the schemas of functions, and the tools that a provider runs itself."""
+    functions, others = [], []
+    for tool in tools:
+        if "function" in tool or ("name" in tool and tool.keys() <= {"name", "description", "parameters"}):
+            functions.append(convert_to_openai_tool(tool))
+        else:
+            others.append(tool)
+    return functions, tuple(others)
 
 
 def _from_function(function: Callable[..., Any], name: str) -> FunctionTool:

@@ -19,7 +19,7 @@ from unfray.memory import Memory
 from unfray.messages import metadata_of, to_messages
 from unfray.messages.marks import marks_of
 from unfray.models.endpoint import ModelLike
-from unfray.nodes.model import CANDIDATES
+from unfray.nodes.calling import CANDIDATES
 from unfray.nodes.spec import Prompt
 from unfray.nodes.viewing import prompt_of
 from unfray.runs import StopReason, config_for, new_thread_id, total

@@ -5,7 +5,7 @@ one system message | recent turns | recalled turns + latest user message | this 
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
@@ -43,7 +43,7 @@ class _Recent(NamedTuple):
 class View:
     memory: Memory
     prompt: str
-    messages: Placed  # the recent ones, after the folded ones that always stay
+    messages: Placed  # the recent ones, after the folded ones that always stay; one not in the record is below 0
     tools: Sequence[Schema] = ()
     own_tools: Mapping[str, Schema] = field(default_factory=dict)
     folded: int = 0
@@ -52,7 +52,7 @@ class View:
     recalled: Mapping[Passage, Source] = field(default_factory=dict)  # the best first
     clock: Clock | None = None  # that dates them
     ending: Sequence[BaseMessage] = ()  # a warning or a correction, for this request alone
-    prompt_marks: Mapping[str, Any] = field(default_factory=dict)  # each `cache_control` that the prompt was given with
+    prompt_blocks: BaseMessage | None = None  # the prompt as it was given, if that was in blocks
 
     @property
     def across_threads(self) -> bool:
@@ -148,7 +148,7 @@ class View:
     def _cache_hints(self, rules: str) -> CacheHints:
         marks = marks_in(message for message in self.messages.values() if type_of(message) == "system")
         stable = "\n\n".join(filter(None, [self.prompt, rules]))
-        return CacheHints({**self.prompt_marks, **marks}, stable, history_slides=bool(self.memory.max_messages))
+        return CacheHints(marks, stable, bool(self.memory.max_messages), self.prompt_blocks)
 
     def _sources(
         self, notes: Mapping[str, str], quoted: Mapping[Passage, str], recent: _Recent, estimator: TokenEstimator
@@ -182,11 +182,11 @@ class View:
         for order in kept:
             at, message, cost = places[order], messages[order], costs[order]
             if cost > (most := min(caps[order], cap)):
-                message = shortened(message, most, estimator, at if pages else None)
+                message = shortened(message, most, estimator, at if pages and at >= 0 else None)
                 cost = estimator.message(message)
             shown[at], tokens = message, tokens + cost
         first = next((at for at in places[cut:] if at >= self.folded), self.folded) if cut else self.folded
-        return _Recent(shown, [at for at in shown if shown[at] is not talk[at]], first, tokens, cap)
+        return _Recent(shown, [at for at in shown if at >= 0 and shown[at] is not talk[at]], first, tokens, cap)
 
     def _account(self, parts: dict[str, int], first: int, quoted: list[Passage], cut: list[int]) -> RequestAccount:
         own = list(dict.fromkeys(passage.at for passage in quoted if not passage.thread))

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 
 from unfray.memory.clock import Clock
@@ -24,7 +25,7 @@ class Preamble(NamedTuple):
     """What every request holds beside the conversation."""
 
     prompt: str
-    prompt_marks: Mapping[str, Any]  # each `cache_control` that the prompt was given with
+    prompt_blocks: BaseMessage | None  # the prompt as it was given, if that was in blocks
     tools: Sequence[Schema]
     history_tools: Mapping[str, Schema]  # offered only once they have something to find
 
@@ -47,7 +48,7 @@ async def build_view(memory: Memory, preamble: Preamble, state: MemoryState, tra
         folded=folded,
         summary=state.get("summary", ""),
         entities=await _ledger(memory, state, transcript),
-        prompt_marks=preamble.prompt_marks,
+        prompt_blocks=preamble.prompt_blocks,
     )
 
 

@@ -46,6 +46,7 @@ class Marks(TypedDict, total=False):
     withheld: str  # the `Fault` for which requests leave it out
     forgotten: bool  # it is the blank that a forgotten message has left
     reviewed: str  # a person's verdict
+    as_sent: int  # a checksum of the question as it was before middleware changed it
     usage: Mapping[str, Any]  # of the model calls that a tool made
 
     # On a model's reply

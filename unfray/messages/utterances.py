@@ -1,5 +1,6 @@
 """A conversation as a chat client sees it: questions and replies, however their messages are shaped."""
 
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +9,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 
 from unfray.messages.convert import type_of
-from unfray.messages.marks import as_json, calls_of, text_of
+from unfray.messages.marks import as_json, calls_of, marks_of, text_of
 from unfray.messages.media import media_kind
 
 _SOURCE_FIELDS = ("base64", "data", "url", "file_data", "file_id", "image_url", "video_url", "audio_url")
@@ -74,6 +75,8 @@ class Utterance:
             return False
         if self.attachments and self.attachments != held.attachments:
             return False
+        if (as_sent := marks_of(held.messages[0]).get("as_sent")) and as_sent == checksum(self.messages[0]):
+            return True
         stopped_reading = held.interrupted and held.text.startswith(self.text)
         return self.text in held.wordings or self.ending in held.wordings or stopped_reading
 
@@ -106,6 +109,11 @@ def utterances(messages: Mapping[int, BaseMessage]) -> list[Utterance]:
 def is_answer(message: BaseMessage) -> bool:
     """Whether it is an assistant's message that calls no tool."""
     return type_of(message) == "ai" and not calls_of(message)
+
+
+def checksum(message: BaseMessage) -> int:
+    """By which a client's copy of a question is known. It is too short to tell what the question held."""
+    return zlib.crc32(text_of(message).strip().encode(errors="replace")) % 65_535 + 1
 
 
 def _compact(message: BaseMessage) -> str:

@@ -6,6 +6,8 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 
+from unfray.messages.marks import text_of
+
 CACHE_CONTROL = "cache_control"
 
 _MOST_MARKS = 4  # in one request
@@ -21,6 +23,7 @@ class CacheHints:
     marks: Mapping[str, Any] = field(default_factory=dict)  # the user's, by the text in the system message they follow
     stable_text: str = ""  # the part of the system message that outlasts a fold
     history_slides: bool = False  # so no later request begins with the same messages
+    prompt: BaseMessage | None = None  # as the user gave it, if that was in blocks
 
 
 def marks_in(messages: Iterable[BaseMessage]) -> dict[str, Any]:
@@ -36,9 +39,20 @@ def without_marks(message: BaseMessage) -> BaseMessage:
     return message.model_copy(update={"content": content})
 
 
+def with_blocks(messages: list[BaseMessage], hints: CacheHints, *, marks: bool) -> list[BaseMessage]:
+    """The request with the prompt's own blocks back in its system message, which was joined into one text."""
+    head, prompt = messages[0], hints.prompt
+    if not (prompt and head.type == "system" and head.text.startswith(text := text_of(prompt))):
+        return messages
+    parts = [*(prompt if marks else without_marks(prompt)).content, head.text.removeprefix(text).strip()]
+    blocks = [{"type": "text", "text": part} if isinstance(part, str) else part for part in parts]
+    said = [block for block in blocks if block.get("text", "no text").strip()]
+    return [head.model_copy(update={"content": said}), *messages[1:]]
+
+
 def with_users_marks(messages: list[BaseMessage], hints: CacheHints) -> list[BaseMessage]:
-    """The request with the marks back in its system message, which was joined into one text."""
-    return [_split(messages[0], hints.marks), *messages[1:]] if hints.marks else messages
+    """The request with the marks back in its system message."""
+    return [_split(messages[0], ends), *messages[1:]] if (ends := _ends(hints)) else messages
 
 
 def with_marks(
@@ -49,7 +63,7 @@ def with_marks(
     They come after the user's own, since a mark for five minutes may not stand before one for an hour.
     Only Anthropic's own API has a place for a mark `on_results` of tools.
     """
-    head = _split(messages[0], {hints.stable_text: None, **hints.marks})
+    head = _split(messages[0], {hints.stable_text: None, **_ends(hints)})
     kinds = ("system", "human", "tool") if on_results else ("system", "human")
     marked = [_as_blocks(message) if message.type in kinds else message for message in (head, *messages[1:])]
     blocks = [block for message in marked for block in _blocks(message)]
@@ -59,6 +73,12 @@ def with_marks(
     for block in [end for end in _prefix_ends(marked, hints) if id(end) in allowed][: max(free, 0)]:
         block[CACHE_CONTROL] = dict(_MARK)
     return marked
+
+
+def _ends(hints: CacheHints) -> dict[str, Any]:
+    """The texts after which a block of the system message ends, each with its mark or None."""
+    blocks = _blocks(hints.prompt) if hints.prompt else []
+    return {block["text"]: block.get(CACHE_CONTROL) for block in blocks if block.get("text")} | dict(hints.marks)
 
 
 def _prefix_ends(messages: list[BaseMessage], hints: CacheHints) -> list[Block]:

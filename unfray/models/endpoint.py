@@ -24,7 +24,7 @@ from unfray.messages.marks import as_json
 from unfray.messages.media import openai_block
 from unfray.messages.repair import any_id, named_id, repair_history, short_id, wire_name, with_reply_after_results
 from unfray.models import prompted
-from unfray.models.caching import CACHE_CONTROL, CacheHints, with_marks, with_users_marks, without_marks
+from unfray.models.caching import CACHE_CONTROL, CacheHints, with_blocks, with_marks, with_users_marks, without_marks
 from unfray.models.compatible import CompatibleChat
 from unfray.models.examples import encouragement, with_examples
 from unfray.models.lessons import (
@@ -40,7 +40,16 @@ from unfray.models.lessons import (
     Window,
     holds_for_all_agents,
 )
-from unfray.models.options import SAMPLING_FIELDS, tool_name, with_lessons, with_profile, with_schema, with_tools
+from unfray.models.options import (
+    NO_SETTINGS,
+    SAMPLING_FIELDS,
+    Settings,
+    tool_name,
+    with_lessons,
+    with_profile,
+    with_schema,
+    with_tools,
+)
 from unfray.models.profiles import address_of, clients_of, name_of, profile_of, window_of
 from unfray.models.reasoning import without_foreign_blocks, without_reasoning, without_stale_reasoning
 from unfray.models.request import Request, Schema, fixed, without_media
@@ -76,6 +85,7 @@ class Endpoint:
     def __init__(self, given: BaseChatModel | Runnable[Any, Any]) -> None:
         self.given = given
         self.options: dict[str, Any] = {}
+        self.settings = NO_SETTINGS
         model: Any = given
         while isinstance(model, RunnableBindingBase):  # bind(), with_config() or with_retry(); the retries are ours
             self.options, model = {**model.kwargs, **self.options}, model.bound
@@ -117,6 +127,13 @@ class Endpoint:
             return self
         twin = copy(self)
         twin._assumed = (*self._assumed, *lessons)
+        return twin
+
+    def with_settings(self, settings: Settings) -> "Endpoint":
+        """A twin for one call."""
+        twin = copy(self)
+        twin.settings, twin.options = settings, {**self.options, **settings.options}
+        twin._max_tokens = settings.options.get("max_tokens") or self._max_tokens
         return twin
 
     def learn(self, lesson: Lesson) -> None:
@@ -195,9 +212,12 @@ class Endpoint:
             given = options.get("extra_body") or getattr(self.model, "extra_body", None) or {}
             options["extra_body"] = self._steering(request) | given
         model, options = with_lessons(*with_profile(self.model, options, self.profile), lessons)
-        if schema and isinstance(model, BaseChatOpenAI) and omit_schema(schema) not in lessons:
-            options = with_schema(model, options, with_array_items(schema, typed=Quirk.TYPED_ITEMS in lessons))
-        return with_tools(model, options, request)
+        if schema and isinstance(model, BaseChatOpenAI):
+            asked = options.pop("response_format", {}) if "response_format" in self.settings.options else {}
+            if omit_schema(schema) not in lessons:
+                schema = with_array_items(schema, typed=Quirk.TYPED_ITEMS in lessons)
+                options = with_schema(model, options, schema, strict="strict" in asked.get("json_schema", ()))
+        return with_tools(model, options, request, self.settings)
 
     def optional_fields(self, request: Request, max_tokens: int | None, *, streamed: bool) -> list[str]:
         """The fields of a request that it can go without, its tools and response schema aside."""
@@ -265,7 +285,7 @@ class Endpoint:
 
     def _with_cache_marks(self, messages: list[BaseMessage], hints: CacheHints, tools: list[Any]) -> list[BaseMessage]:
         if not self.profile.reads_cache_marks:
-            return messages
+            return with_blocks(messages, hints, marks=not isinstance(self.model, BaseChatOpenAI))
         if OmitField(CACHE_CONTROL) in self.lessons:
             return list(map(without_marks, messages))
         left_to_server = CACHE_CONTROL in self.options or CACHE_CONTROL in (self._setting("model_kwargs") or ())
@@ -319,6 +339,13 @@ class Models:
 
     async def endpoints(self) -> list[Endpoint]:
         return self._ready or await offload(self._resolve)
+
+    async def with_settings(self, settings: Settings) -> "Models":
+        if settings == NO_SETTINGS:
+            return self
+        twin = copy(self)
+        twin._ready = [endpoint.with_settings(settings) for endpoint in await self.endpoints()]
+        return twin
 
     def _resolve(self) -> list[Endpoint]:
         with self._lock:

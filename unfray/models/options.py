@@ -1,6 +1,7 @@
 """The options of one call, in the form that the model's client library and its provider take."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from langchain_core.runnables import RunnableBinding
@@ -16,6 +17,18 @@ from unfray.upstream import uses_responses_api
 SAMPLING_FIELDS = ("temperature", "top_p", "top_k", "presence_penalty", "frequency_penalty")
 
 Options = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What a call gives the model's `bind_tools` beside the agent's own schemas."""
+
+    options: Mapping[str, Any] = field(default_factory=dict)
+    provider_tools: Sequence[Any] = ()  # which the provider runs itself
+    in_place_of: Mapping[str, Any] = field(default_factory=dict)  # tools that say more than their schemas, by name
+
+
+NO_SETTINGS = Settings()
 
 
 def with_lessons(model: Any, options: Options, lessons: Collection[Lesson]) -> tuple[Any, Options]:
@@ -44,9 +57,9 @@ def with_profile(model: Any, options: Options, profile: Profile) -> tuple[Any, O
     return model, options
 
 
-def with_schema(model: BaseChatOpenAI, options: Options, schema: Schema) -> Options:
+def with_schema(model: BaseChatOpenAI, options: Options, schema: Schema, *, strict: bool) -> Options:
     """The options that hold the answer to a JSON schema. The two APIs of OpenAI each have their own."""
-    named = {"name": wire_name(schema.get("title", "")), "schema": schema}
+    named = {"name": wire_name(schema.get("title", "")), "schema": schema} | ({"strict": True} if strict else {})
     if uses_responses_api(model, options):
         text = options.get("text") or model.model_kwargs.get("text") or {}
         return options | {"text": text | {"format": {"type": "json_schema", "strict": False, **named}}}
@@ -54,19 +67,20 @@ def with_schema(model: BaseChatOpenAI, options: Options, schema: Schema) -> Opti
     return options | {"extra_body": {**body, "response_format": {"type": "json_schema", "json_schema": named}}}
 
 
-def with_tools(model: Any, options: Options, request: Request) -> tuple[Any, Options]:
+def with_tools(model: Any, options: Options, request: Request, settings: Settings) -> tuple[Any, Options]:
     """The model and its options with the agent's tools, followed by those that the model came with."""
-    options = {name: value for name, value in options.items() if name != "tools"}
-    tools: Sequence[Any] = request.tools
-    if tools and not isinstance(model, CompatibleChat):  # that takes the schemas as they are
-        model, tools = model.bind_tools(tools), []
+    tools = [settings.in_place_of.get(tool["function"]["name"], tool) for tool in request.tools]
+    tools += settings.provider_tools
+    unused = ("tools",) if tools or request.bound_tools else ("tools", "tool_choice", "parallel_tool_calls")
+    options = {name: value for name, value in options.items() if name not in unused}
+    takes_schemas = isinstance(model, CompatibleChat) and settings == NO_SETTINGS
+    if (tools and not takes_schemas) or "response_format" in options.keys() & settings.options.keys():
+        binding = {name: options.pop(name) for name in options.keys() & settings.options.keys()}
+        model, tools = model.bind_tools(tools, **binding), []
         if isinstance(model, RunnableBinding):
             model, options = model.bound, {**model.kwargs, **options}
-            tools = options.get("tools", [])
-    if tools or request.bound_tools:
-        return model, options | {"tools": [*tools, *request.bound_tools]}
-    about_tools = () if request.tools else ("tool_choice", "parallel_tool_calls")
-    return model, {name: value for name, value in options.items() if name not in about_tools}
+            tools = options.pop("tools", [])
+    return model, options | ({"tools": [*tools, *request.bound_tools]} if tools or request.bound_tools else {})
 
 
 def tool_name(tool: Any) -> str | None:

@@ -9,8 +9,9 @@ from unfray.errors import Fault, ModelError
 from unfray.kinds import OFFSET
 from unfray.messages.convert import to_dict
 from unfray.messages.marks import calls_of, marked, marks_of, stamped, text_of
+from unfray.nodes.calling import CANDIDATES
 from unfray.nodes.memory import remember
-from unfray.nodes.model import CANDIDATES, answer
+from unfray.nodes.model import answer
 from unfray.roleplay.rulings import correct
 from unfray.roleplay.script import Side, is_interrupted, other_than, side_of, turn_start
 from unfray.roleplay.spec import PlaySpec

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 from langchain_core.messages import BaseMessage, RemoveMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
+from langgraph.types import Command
 
 from unfray.errors import InputError, ModelError
 from unfray.kinds import OFFSET
@@ -31,6 +32,7 @@ class Step:
     def __init__(self, state: Mapping[str, Any], config: RunnableConfig) -> None:
         self.config, self.run, self.caller = config, run_of(config), Caller(config)
         self.if_stopped: Callable[[], Update] = dict  # gives what is to be saved if the step is cancelled or fails
+        self.commands: Sequence[Command[Any]] = ()  # further updates, which follow the step's own
         self._state = state
         self._other_usage = total(state.get("usage"))
 
@@ -95,13 +97,13 @@ def node(work: Callable[[Any, Step], Awaitable[Update]], *, retry_after: str | N
     so its result need not reach the disk unless it has called a model.
     """
 
-    async def run(state: Any, config: RunnableConfig) -> Update:
+    async def run(state: Any, config: RunnableConfig) -> Update | list[Command[Any]]:
         step = Step(state, config)
         try:
             update = step.completed(await work(state, step))
             if free and not step.caller.usage["calls"] and (branch := step.transcript.branch):
                 branch.cost_nothing(config["configurable"][CONFIG_KEY_TASK_ID])
-            return update
+            return [Command(update=update), *step.commands] if step.commands else update
         except GraphBubbleUp:  # a pause, from which the step goes on
             raise
         except BaseException as error:
