@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from langchain_core.runnables.config import merge_configs
 from langgraph.graph import END, START, StateGraph
+from langgraph.prebuilt import ToolCallTransformer
 from langgraph.types import Checkpointer
 
 from unfray import nodes
@@ -71,9 +72,10 @@ def create_agent(
     graph = agent_builder(schemas, context_schema)
     if hooks:
         hooks.wire(graph, spec)
-        compile_options["transformers"] = [*hooks.transformers, *(compile_options.get("transformers") or ())]
     else:
         _wire(graph, spec)
+    transformers = [*(hooks.transformers if hooks else ()), *(compile_options.get("transformers") or ())]
+    compile_options["transformers"] = list({id(each): each for each in (ToolCallTransformer, *transformers)}.values())
     types = spec.format.types if spec.format else []
     agent = compile_graph(graph, checkpointer, name=name or "agent", types=types, **compile_options)
     if name:

@@ -79,7 +79,7 @@ class ToolTask:
         self.spec, self.state, self.config, self.call, self._earlier = spec, state, config, call, earlier
         self.usage = attempts.used(earlier, call["id"])
         self.preface, self.has_begun = "", False
-        self.errors: list[Exception] = []  # those that the tool itself raised
+        self.errors: list[Exception] = []  # those that the tool itself raised, which the model is told of
         self._decisions: dict[str, Decision] = {}
 
     async def run(self, tool: BaseTool | None, call: dict[str, Any], state: Any) -> Any:
@@ -116,6 +116,8 @@ class ToolTask:
             log.warning("The tool %s timed out after %g s.", tool.name, self.spec.tool_timeout)
             notice = f"Error: the tool timed out after {self.spec.tool_timeout:g} s, so its outcome is unknown."
             return _failure(call, notice)
+        except ToolError as refusal:
+            return _failure(call, _reported(refusal, tool.name))
         except Exception as error:
             self.errors.append(error)
             raise

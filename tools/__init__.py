@@ -1,5 +1,6 @@
 """Built-in tools, and the means to bring others."""
 
+from unfray.tools.agents import agent_tool
 from unfray.tools.calculator import calculator
 from unfray.tools.clock import clock
 from unfray.tools.files import file_tools
@@ -7,4 +8,4 @@ from unfray.tools.loading import load_tools
 from unfray.tools.mcp import mcp_tools
 from unfray.tools.repeatable import repeatable
 
-__all__ = ["calculator", "clock", "file_tools", "load_tools", "mcp_tools", "repeatable"]
+__all__ = ["agent_tool", "calculator", "clock", "file_tools", "load_tools", "mcp_tools", "repeatable"]

@@ -11,7 +11,8 @@ from langgraph.constants import TAG_NOSTREAM
 from langgraph.types import Command
 
 from unfray.cache import LRUCache
-from unfray.errors import ConfigError, Fault, ModelError
+from unfray.errors import ConfigError, ModelError
+from unfray.hooks.errors import for_hooks
 from unfray.hooks.hook import Hook
 from unfray.hooks.messages import changes_in, copies, copy_of, placed
 from unfray.hooks.strategies import as_strategy, format_for
@@ -56,13 +57,14 @@ class ModelWrapper:
             try:
                 return await send(self._as_call(request, replace(call, models=models), question_of(state)))
             except ModelError as error:
-                if error.fault is Fault.INTERNAL and error.__cause__:  # no provider's, so hooks know it by its own type
-                    raise error.__cause__ from None
-                raise
+                raise for_hooks(error) from None
 
+        step.caller.leaves_unknown_errors = True
+        given, known = request.messages, {message.id for message in request.messages}
         response = await _through(self._hooks, innermost, request)
         commands = [replace(command, update=changes_in(command.update, state)) for command in response.commands]
-        return Response(list(map(entered, response.messages)), response.structured, commands)
+        added = [message for message in given if message.id not in known]  # LangChain keeps these too
+        return Response([entered(message) for message in (*added, *response.messages)], response.structured, commands)
 
     def _models_for(self, model: Any) -> Models:
         if not (models := self._others.get(id(model))):
@@ -98,11 +100,11 @@ async def _through(hooks: Sequence[Hook], innermost: Any, request: Request) -> R
 
     result = await hooks[0].wrap(request, handler)
     if isinstance(result, ExtendedModelResponse):
-        if (command := result.command) and (command.goto or command.resume or command.graph):
-            raise NotImplementedError(
-                f"{hooks[0].node} gave a Command with goto, resume or graph. Only update is taken."
-            )
-        result, inner = result.model_response, [*inner, *filter(None, [command])]
+        for field in ("goto", "resume", "graph"):
+            if getattr(result.command, field, None):
+                raise NotImplementedError(f"Command {field} is not yet supported in {hooks[0].node}; only update is.")
+        inner += filter(None, [result.command])
+        result = result.model_response
     if isinstance(result, AIMessage):
         return Response([result], commands=inner)
     if not isinstance(result, ModelResponse):

@@ -51,7 +51,7 @@ class Stack:
         self.format = format_for(response_format)
         self.tools = [tool for each in self._middleware for tool in getattr(each, "tools", ())]
         self.state_schemas = [*(each.state_schema for each in self._middleware), _HookState]
-        self.transformers = list(dict.fromkeys(one for each in self._middleware for one in each.transformers))
+        self.transformers = [one for each in self._middleware for one in each.transformers]
 
     def memory_beside(self, given: Memory | None) -> Memory | None:
         """A `MemoryMiddleware` sets the memory that this agent has anyway."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
+from langchain.agents.middleware import ToolErrorMiddleware, ToolRetryMiddleware
 from langchain_core.messages import ToolCall
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
@@ -25,6 +26,8 @@ class ToolWrapper:
                 return await task.run(self.toolbox.runnable(request.tool), dict(request.tool_call), request.state)
             except Exception as error:
                 redact(error)  # middleware may put its text into a result
+                if any(isinstance(hook.middleware, ToolErrorMiddleware | ToolRetryMiddleware) for hook in self.hooks):
+                    task.errors.clear()  # the user has said which errors are to end the run
                 raise
 
         call, state = cast(ToolCall, {**task.call, "args": dict(task.call["args"])}), copy_of(task.state)

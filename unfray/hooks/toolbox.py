@@ -34,7 +34,7 @@ class Toolbox:
         given = [tool if isinstance(tool, BaseTool) else as_tool(tool) for tool in tools if not isinstance(tool, dict)]
         if not self._may_grow and (unknown := [tool.name for tool in given if tool.name not in self.by_name]):
             raise ConfigError(
-                f"Middleware offers the model tools that the agent cannot run: {', '.join(unknown)}. "
+                f"Middleware added tools that the agent cannot run. Unknown tools: {', '.join(unknown)}. "
                 "Give them to create_agent or as the middleware's tools, or run them in wrap_tool_call."
             )
         schemas = [self._schemas.get(id(tool)) or schema_of(self.runnable(tool) or tool) for tool in given]

@@ -50,6 +50,7 @@ class Caller:
     earlier_suspects: Collection[str] = ()  # those of an earlier step, where trials begin
     after_filter: bool = False  # see Options
     runs_trials: bool = True
+    leaves_unknown_errors: bool = False  # to middleware, unless the request has parts that could be their cause
 
     async def call(
         self,
@@ -104,6 +105,8 @@ class Caller:
                 break
             if remedies.take_short_cut(request, options, outcome):
                 continue
+            if self.leaves_unknown_errors and outcome.fault is Fault.INTERNAL and _is_bare(request):
+                break
             failures[outcome.fault] += 1
             wait = _wait(outcome, failures[outcome.fault], patient)
             if runs_trials and _is_time_for_trials(outcome, failures[outcome.fault], wait, is_last):
@@ -162,6 +165,11 @@ def _is_time_for_trials(found: Diagnosis, failures: int, wait: float | None, is_
     if found.fault is Fault.SERVER:
         return is_last and found.wait is None and (wait is None or (failures > 1 and not found.likely_outage))
     return wait is None
+
+
+def _is_bare(request: Request) -> bool:
+    """Whether it holds no history and no attachment."""
+    return [isinstance(message.content, str) for message in request.messages if message.type != "system"] == [True]
 
 
 def _named(found: Diagnosis, question_refused: Fault | None) -> Diagnosis:

@@ -1,6 +1,6 @@
 """Pausing for a person, and reading what they answered."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, NotRequired, TypeVar, cast
 
 from langgraph.types import Interrupt, interrupt
@@ -100,7 +100,7 @@ def decide(question: Mapping[str, Any], editable: str) -> Decision:
     """Ask for approval. An edit replaces the question's `editable` field."""
 
     def read(answer: Any) -> Decision:
-        if decision := _decision_in(answer, editable, question[editable]):
+        if decision := _decision_in(answer, question, editable):
             return decision
         forms = f'"approve", "reject", {{"type": "reject", "reason": ...}} or {{"type": "edit", "{editable}": ...}}'
         raise InputError(f"The decision cannot be read. Give {forms}.")
@@ -108,8 +108,29 @@ def decide(question: Mapping[str, Any], editable: str) -> Decision:
     return ask(question, read)
 
 
-def _decision_in(answer: Any, editable: str, asked: Any) -> Decision | None:
+def is_decision_list(answer: Any) -> bool:
+    """Whether it is in the form of LangChain's HumanInTheLoopMiddleware."""
+    return isinstance(answer, Mapping) and isinstance(answer.get("decisions"), list)
+
+
+def dealt_out(answer: Any, pauses: Sequence[Interrupt]) -> Any:
+    """A list of decisions, given to the approvals that wait, in the order of their calls."""
+    if not pauses or any((question_of(pause) or {"type": ""})["type"] != "approval" for pause in pauses):
+        return answer
+    if len(decisions := answer["decisions"]) != len(pauses):
+        raise InputError(f"Give one decision for each waiting call. There are {len(pauses)}, not {len(decisions)}.")
+    return {pause.id: {"decisions": [decision]} for pause, decision in zip(pauses, decisions, strict=True)}
+
+
+def _decision_in(answer: Any, question: Mapping[str, Any], editable: str) -> Decision | None:
+    asked = question[editable]
+    if is_decision_list(answer) and len(answer["decisions"]) == 1:
+        (answer,) = answer["decisions"]
     fields = answer if isinstance(answer, Mapping) else {"type": answer}
+    if isinstance(action := fields.get("edited_action"), Mapping):
+        if action.get("name", question.get("tool")) != question.get("tool"):
+            return None  # another tool cannot take its place
+        fields = {**fields, "args": action.get("args")}
     implied = "edit" if editable in fields else ""
     word = fields.get("type") or fields.get("decision") or fields.get("action") or implied
     verdict = _WORDS.get(str(word).strip().lower())

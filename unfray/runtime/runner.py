@@ -14,6 +14,7 @@ from langgraph.types import Command, Interrupt, StreamMode
 
 from unfray.errors import InputError
 from unfray.runs import StopReason, open_pauses
+from unfray.runtime.asking import is_decision_list
 from unfray.runtime.checkpointers import thread_of
 from unfray.runtime.events import Event, Finished, MessageDelta, Started, StateChanged, StepFinished, announced_event
 from unfray.runtime.graph import ThreadGraph
@@ -133,7 +134,7 @@ class Runner:
         if (answer := resume.answer) is None:
             return None
         waiting = [pause.id for pause in (await self.status()).pauses]
-        if isinstance(answer, dict) and answer and answer.keys() <= set(waiting):
+        if isinstance(answer, dict) and answer and (answer.keys() <= set(waiting) or is_decision_list(answer)):
             return Command(resume=answer)
         if len(waiting) != 1:
             raise InputError(f"resume must answer the thread's pauses by their ids. It has {len(waiting)}.")

@@ -3,7 +3,7 @@
 import logging
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any, cast
 
@@ -19,8 +19,9 @@ from unfray.kinds import AGENT, UNDECLARED, GraphKind, kind_of
 from unfray.memory.state import Fold
 from unfray.memory.transcript import Transcript
 from unfray.messages.convert import to_messages
-from unfray.runs import Run, StopReason, config_for
+from unfray.runs import Run, StopReason, config_for, open_pauses
 from unfray.runtime import attempts
+from unfray.runtime.asking import dealt_out, is_decision_list
 from unfray.runtime.channels import StopField, takes_messages
 from unfray.runtime.intake import Intake, admit, with_marks
 from unfray.runtime.resent import may_repeat, read_history
@@ -78,6 +79,11 @@ class Turn:
         decides = getattr(given, "resume", None) is not None
         if (given is None and not saved) or (decides and not is_unfinished(saved)):
             raise InputError(f"Thread {self.thread.id!r} has nothing to resume. Send it a message.")
+        if decides and is_decision_list(given.resume):
+            state = await call_sync_or_async(
+                self.graph.get_state, self.graph.aget_state, self.starting_at(self._address())
+            )
+            return replace(given, resume=dealt_out(given.resume, open_pauses(state.tasks)))
         return given
 
     async def update(self, config: RunnableConfig, supersteps: Sequence[Sequence[StateUpdate]]) -> RunnableConfig:

@@ -1,0 +1,57 @@
+import asyncio
+
+import pytest
+from langgraph.types import Command
+
+from unfray import create_agent
+from unfray.testing import Reply, ScriptedModel, call
+from unfray.tools import agent_tool
+
+THREAD = {"configurable": {"thread_id": "t"}}
+
+
+def pay(to: str) -> str:
+    """Pay someone."""
+    return f"Paid {to}"
+
+
+def boss_of(clerk, store):
+    model = ScriptedModel([call("clerk", task="付钱给安"), "Done."])
+    return create_agent(model, [agent_tool(clerk, "Pays people.")], checkpointer=store)
+
+
+@pytest.mark.parametrize("answer", ["approve", {"decisions": [{"type": "approve"}]}])
+def test_its_approvals_and_usage_are_the_callers(run, store, answer):
+    model = ScriptedModel([call("pay", to="安"), "付好了。"])
+    boss = boss_of(create_agent(model, [pay], approve=["pay"], name="clerk"), store)
+    run(boss, "Pay")
+    assert boss.get_state(THREAD).interrupts[0].value["args"] == {"to": "安"}
+    run(boss, Command(resume=answer))
+    assert [message.text for message in store.messages("t")] == ["Pay", "", "付好了。", "Done."]
+    assert [message.text for message in model.requests[0]] == ["付钱给安"]
+    assert store.info("t").usage["calls"] == 4
+
+
+def test_an_answer_that_was_cut_short_says_so(invoke, store):
+    invoke(boss_of(create_agent(ScriptedModel([Reply("付", finish="length")]), name="clerk"), store), "Pay")
+    assert store.messages("t")[2].text == "付\n[The agent stopped early: length.]"
+
+
+async def test_it_stops_with_the_caller(store):
+    began, ended = asyncio.Event(), asyncio.Event()
+
+    async def wait() -> str:
+        """Wait."""
+        began.set()
+        try:
+            await asyncio.Event().wait()
+        finally:
+            ended.set()
+
+    boss = boss_of(create_agent(ScriptedModel([call("wait")]), [wait], name="clerk"), store)
+    task = asyncio.create_task(boss.ainvoke("Pay", THREAD))
+    await began.wait()
+    task.cancel()
+    await asyncio.wait([task])
+    await ended.wait()
+    assert (await boss.ainvoke("Never mind", THREAD))["messages"][-1].text == "Done."
