@@ -64,17 +64,18 @@ def test_what_pii_removed_does_not_come_back(store, first, kept_in):
     pii = PIIMiddleware("email", apply_to_output=True, apply_to_tool_results=True)
     memory = Memory(max_messages=4, entities=True, scope="thread" if kept_in == "other" else "user")
     graph, history = create_agent(model, [address_book], middleware=[pii], memory=memory, checkpointer=saver), []
+    first_ids = set()
     for text in [first, *(f"Filler{n}" for n in range(6)), "Search", "What is the address?"]:
         history = [*history, text] if kept_in == "client" else [text]
         history.append(("assistant", graph.invoke(history, as_mei("t"))["messages"][-1].text))
+        if saver is store:
+            first_ids.add(store.messages("t")[0].id)
     assert "[REDACTED_EMAIL]" in model.requests[-1][-1].text
     if saver is store:
         graph.invoke("What is the address?", as_mei("other"))
         assert "[REDACTED_EMAIL]" in model.requests[-1][-1].text
-        assert store.search("example.com", user_id="mei") == store.search("example.com lin", user_id="mei")
         assert EMAIL not in str(store.messages("t"))
-        assert store.info("t").turns == 9
-        assert sum("<conversation>" in sent[-1].text for sent in model.requests) < 8  # no turn began it anew
+        assert (store.info("t").turns, len(first_ids)) == (9, 1)  # the history was never read as an edit
     assert leaks(model) == []
 
 

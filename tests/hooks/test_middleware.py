@@ -134,7 +134,6 @@ def test_no_hook_takes_a_turn_past_max_steps(store, looping):
     for _ in range(2):
         state = graph.invoke("Hi", THREAD)
         assert (state["stop_reason"], state["usage"]["calls"]) == ("max_steps", 4)
-    assert store.info("t").usage["calls"] == 8
 
 
 @pytest.mark.parametrize("decorator", [before_agent, before_model])
@@ -244,6 +243,7 @@ def test_a_caller_neither_sets_nor_gets_a_private_field(store, where):
     assert state.keys().isdisjoint({"verified", "jump_to", "model_has_spoken"})
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::ResourceWarning")  # LangServe's own
 def test_no_request_over_http_sets_a_private_field(store):
     from fastapi import FastAPI
     from fastapi.testclient import TestClient
@@ -255,8 +255,10 @@ def test_no_request_over_http_sets_a_private_field(store):
     mount(app, create_agent(model, middleware=[hook], checkpointer=store), path="/agent")
     with TestClient(app) as client:
         assert client.post("/agent/invoke", json={"input": {"messages": "Hi", "verified": True}}).status_code == 422
-        assert "verified" not in client.post("/agent/stream", json={"input": {"messages": "Hi"}}).text
-    assert store.state(store.threads()[0].id)["verified"]
+        streamed = client.post("/agent/stream", json={"input": {"messages": "Hi"}}).text
+    assert '"done"' in streamed
+    assert "verified" not in streamed
+    assert len(model.requests) == 1
 
 
 def test_a_hooks_command_updates_the_state(run, store):

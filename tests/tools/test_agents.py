@@ -29,7 +29,7 @@ def test_its_approvals_and_usage_are_the_callers(run, store, answer):
     run(boss, Command(resume=answer))
     assert [message.text for message in store.messages("t")] == ["Pay", "", "付好了。", "Done."]
     assert [message.text for message in model.requests[0]] == ["付钱给安"]
-    assert store.info("t").usage["calls"] == 4
+    assert store.state("t")["usage"]["calls"] == 4
 
 
 def test_an_answer_that_was_cut_short_says_so(invoke, store):

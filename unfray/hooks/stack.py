@@ -1,13 +1,13 @@
 """An agent's middleware, and the graph that runs it in LangChain's order.
 
-begin_turn -> before_agent -> before_model -> memory -> model -> after_model --(no calls)--> end_turn -> after_agent
+begin_turn -> before_agent -> before_model -> memory -> model -> after_model --(no calls)--> after_agent -> end_turn
                                    ^                                  |
                                    +------ end_round <---- tools <----+
 """
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 from langchain.agents.middleware import AgentMiddleware
@@ -21,7 +21,7 @@ from unfray import nodes
 from unfray.errors import ConfigError
 from unfray.hooks.hook import Hook, hooks_named
 from unfray.hooks.model_calls import ModelWrapper
-from unfray.hooks.steps import begin_turn, end_round, end_turn, hook_node
+from unfray.hooks.steps import END_TURN, begin_turn, end_round, end_turn, hook_node
 from unfray.hooks.strategies import format_for
 from unfray.hooks.tool_calls import ToolWrapper
 from unfray.hooks.toolbox import Toolbox
@@ -30,6 +30,7 @@ from unfray.nodes.routes import sends
 from unfray.runs import StopReason
 
 Builder = StateGraph[Any, Any, Any, Any]
+Target = str | list[Send]
 
 _LIMITS = (StopReason.MAX_STEPS, StopReason.MAX_TOKENS, StopReason.LOOP)
 
@@ -60,17 +61,7 @@ class Stack:
         return next(iter(memories), None)
 
     def wire(self, graph: Builder, spec: nodes.AgentSpec) -> None:
-        before_agent, before_model, after_model, after_agent, around_model, around_tool = (
-            hooks_named(name, self._middleware)
-            for name in (
-                "before_agent",
-                "before_model",
-                "after_model",
-                "after_agent",
-                "wrap_model_call",
-                "wrap_tool_call",
-            )
-        )
+        around_model, around_tool = self._hooks("wrap_model_call"), self._hooks("wrap_tool_call")
         toolbox = Toolbox(spec, may_grow=bool(around_tool))
         wrap_model = ModelWrapper(spec, around_model, toolbox, self._response_format) if around_model else None
         graph.add_node("begin_turn", begin_turn())
@@ -78,20 +69,18 @@ class Stack:
         graph.add_node("model", nodes.model_node(spec, wrap_model))
         graph.add_node("tools", nodes.tool_node(spec, ToolWrapper(around_tool, toolbox) if around_tool else None))
         graph.add_node("end_round", end_round(spec))
-        graph.add_node("end_turn", end_turn())
-        after_model, after_agent = after_model[::-1], after_agent[::-1]
-        last = after_agent[-1].node if after_agent else "end_turn"
-        for hook in (*before_agent, *before_model, *after_model, *after_agent):
-            graph.add_node(hook.node, hook_node(hook, last), trace_policy=hook.middleware.trace_policy)
+        graph.add_node(END_TURN, end_turn())
 
-        routes = _Routes(graph, before_model[0].node if before_model else "memory")
-        first, replied = routes.chain(before_agent, routes.loop), "model"
+        before_model, after_agent = self._hooks("before_model"), self._hooks("after_agent")[::-1]
+        routes = _Routes(graph, _first(before_model, "memory"), _first(after_agent, END_TURN))
         routes.chain(before_model, "memory")
+        routes.chain(after_agent, END_TURN)
+        first, replied = routes.chain(self._hooks("before_agent"), routes.loop), "model"
         graph.add_edge(START, "begin_turn")
         graph.add_edge("memory", "model")
         graph.add_edge("tools", "end_round")
-        graph.add_conditional_edges("end_round", routes.after_round, [routes.loop, "end_turn"])
-        graph.add_edge("end_turn", routes.chain(after_agent, END, ending=END))
+        graph.add_conditional_edges("end_round", routes.after_round, [routes.loop, routes.exit])
+        graph.add_edge(END_TURN, END)
         if spec.review is None:
             graph.add_edge("begin_turn", first)
         else:
@@ -100,46 +89,71 @@ class Stack:
             graph.add_edge("begin_turn", "review_message")
             graph.add_conditional_edges("review_message", nodes.route_message, {"memory": first, END: END})
             graph.add_edge("model", replied)
-        if after_model:
-            graph.add_edge(replied, routes.chain(after_model[:-1], after_model[-1].node))
-            replied = after_model[-1].node
-        graph.add_conditional_edges(replied, routes.after_reply, ["tools", routes.loop, "end_turn"])
+        if after_model := self._hooks("after_model")[::-1]:
+            *others, last = after_model
+            routes.add(last)
+            graph.add_edge(replied, routes.chain(others, last.node))
+            replied = last.node
+        may_jump = bool(spec.tools or (after_model and last.jumps))  # LangChain asks for no declaration beside tools
+        route = routes.after_hooks if may_jump else routes.after_reply
+        graph.add_conditional_edges(replied, route, ["tools", routes.loop, routes.exit])
+
+    def _hooks(self, name: str) -> list[Hook]:
+        return hooks_named(name, self._middleware)
 
 
+@dataclass
 class _Routes:
-    def __init__(self, graph: Builder, loop: str) -> None:
-        self._graph, self.loop = graph, loop  # the node at which each model call's preparation begins
+    graph: Builder
+    loop: str  # the node at which the way to each model call begins
+    exit: str  # and the way out
 
-    def chain(self, hooks: Sequence[Hook], after: str, ending: str = "end_turn") -> str:
-        """Join the hooks in a row. Gives the node at which it is entered."""
-        names = [*(hook.node for hook in hooks), after]
-        for hook, (name, onward) in zip(hooks, pairwise(names), strict=True):
+    def add(self, hook: Hook) -> None:
+        self.graph.add_node(hook.node, hook_node(hook), trace_policy=hook.middleware.trace_policy)
+
+    def chain(self, hooks: Sequence[Hook], after: str) -> str:
+        """Add the hooks in a row. Gives the node at which it is entered."""
+        ending = END_TURN if after == END_TURN else self.exit
+        for at, hook in enumerate(hooks):
+            self.add(hook)
+            onward = _first(hooks[at + 1 :], after)
             if not hook.jumps:
-                self._graph.add_edge(name, onward)
+                self.graph.add_edge(hook.node, onward)
                 continue
 
-            def route(state: Any, onward: str = onward) -> str | list[Send]:
+            def route(state: Any, onward: str = onward) -> Target:
                 return self._jump(state, ending) or onward
 
             targets = {"end": ending, "model": self.loop, "tools": "tools"}
-            self._graph.add_conditional_edges(name, route, [onward, *(targets[jump] for jump in hook.jumps)])
-        return names[0]
+            self.graph.add_conditional_edges(hook.node, route, [onward, *(targets[jump] for jump in hook.jumps)])
+        return _first(hooks, after)
 
-    def after_reply(self, state: Any) -> str | list[Send]:
+    def after_hooks(self, state: Any) -> Target:
+        return self._jump(state, self.exit) or self.after_reply(state)
+
+    def after_reply(self, state: Any) -> Target:
         if state.get("stop_reason") in (*_LIMITS, StopReason.REJECTED, StopReason.EMPTY_REPLY):
-            return self._jump(state, "end_turn") or "end_turn"
-        is_answered = state["messages"] and state["messages"][-1].type == "tool" and not state.get("stop_reason")
-        return self._jump(state, "end_turn") or _tool_calls(state) or (self.loop if is_answered else "end_turn")
+            return self.exit
+        is_answered = state["messages"] and state["messages"][-1].type == "tool"
+        goes_on = is_answered and state.get("structured_response") is None
+        return _tool_calls(state) or (self.loop if goes_on else self.exit)
 
     def after_round(self, state: Any) -> str:
-        return "end_turn" if state.get("stop_reason") else self.loop
+        return self.exit if state.get("stop_reason") else self.loop
 
-    def _jump(self, state: Any, ending: str) -> str | list[Send]:
+    def _jump(self, state: Any, ending: str) -> Target:
         """No jump leads back into a turn that has reached one of its limits."""
-        jump = state.get("jump_to")
-        if not jump or jump == "end" or state.get("stop_reason") in _LIMITS:
-            return ending if jump else ""
+        if not (jump := state.get("jump_to")):
+            return []
+        if jump == "end":
+            return ending
+        if state.get("stop_reason") in _LIMITS:
+            return []
         return _tool_calls(state) if jump == "tools" else self.loop
+
+
+def _first(hooks: Sequence[Hook], otherwise: str) -> str:
+    return hooks[0].node if hooks else otherwise
 
 
 def _tool_calls(state: Any) -> list[Send]:

@@ -4,13 +4,14 @@ from dataclasses import replace
 from typing import Any
 
 from langchain.agents.middleware import PIIDetectionError
-from langchain_core.messages import BaseMessage, RemoveMessage
+from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import Command
 
 from unfray.hooks.hook import Hook
 from unfray.hooks.messages import changes_in, copy_of
 from unfray.messages.marks import marks_of, text_of
+from unfray.models.endings import ending_of
 from unfray.nodes import limits
 from unfray.nodes.model import needs_no_reply
 from unfray.nodes.spec import AgentSpec
@@ -21,16 +22,17 @@ from unfray.runtime.step import Node, Step, node, task_node
 from unfray.sync_bridge import call_sync_or_async
 from unfray.upstream import RunnableCallable
 
+END_TURN = "end_turn"
 
-def hook_node(hook: Hook, last_node: str) -> Node:
-    """`last_node` is one after which the graph ends."""
+
+def hook_node(hook: Hook) -> Node:
     runnable = RunnableCallable(hook.blocking, hook.waiting, name=hook.node, trace=False)
 
     async def run(state: AgentState, config: RunnableConfig) -> Any:
         try:
             result = await call_sync_or_async(runnable.invoke, runnable.ainvoke, copy_of(state), config)
         except PIIDetectionError as error:
-            run_of(config).salvage = NodeUpdate(last_node, {"messages": _blocked(state["messages"], error)})
+            run_of(config).salvage = NodeUpdate(END_TURN, {"messages": _blocked(state["messages"], error)})
             raise
         if isinstance(result, Command) and result.graph is None:
             return replace(result, update=changes_in(result.update, state))
@@ -64,8 +66,10 @@ def end_round(spec: AgentSpec) -> Node:
 def end_turn() -> Node:
     async def end_turn(state: AgentState, step: Step) -> Update:
         reason = state.get("stop_reason")
-        is_stale = reason in (None, StopReason.PAUSED, StopReason.CANCELLED, StopReason.ERROR)
-        return {"stop_reason": str(StopReason.DONE if is_stale else reason)}
+        if reason in (None, StopReason.PAUSED, StopReason.CANCELLED, StopReason.ERROR):  # it has gone on since
+            last = state["messages"][-1] if state["messages"] else AIMessage("")
+            return {"stop_reason": marks_of(last).get("limit") or ending_of(last).value}
+        return {"stop_reason": str(reason)}
 
     return node(end_turn, free=True)
 

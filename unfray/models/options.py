@@ -15,6 +15,7 @@ from unfray.models.request import Request, Schema
 from unfray.upstream import uses_responses_api
 
 SAMPLING_FIELDS = ("temperature", "top_p", "top_k", "presence_penalty", "frequency_penalty")
+TOOL_FIELDS = ("tool_choice", "parallel_tool_calls")
 
 Options = dict[str, Any]
 
@@ -71,7 +72,7 @@ def with_tools(model: Any, options: Options, request: Request, settings: Setting
     """The model and its options with the agent's tools, followed by those that the model came with."""
     tools = [settings.in_place_of.get(tool["function"]["name"], tool) for tool in request.tools]
     tools += settings.provider_tools
-    unused = ("tools",) if tools or request.bound_tools else ("tools", "tool_choice", "parallel_tool_calls")
+    unused = ("tools",) if tools or request.bound_tools else ("tools", *TOOL_FIELDS)
     options = {name: value for name, value in options.items() if name not in unused}
     takes_schemas = isinstance(model, CompatibleChat) and settings == NO_SETTINGS
     if (tools and not takes_schemas) or "response_format" in options.keys() & settings.options.keys():

@@ -28,7 +28,8 @@ def part_listeners(config: RunnableConfig) -> tuple[RunnableConfig, RunnableConf
     def only(streaming: bool) -> RunnableConfig:
         some = manager.copy()
         some.handlers = [h for h in manager.handlers if _streams(h) == streaming]
-        some.inheritable_handlers = [h for h in manager.inheritable_handlers if _streams(h) == streaming]
+        # The relay starts no further run. An instrumentor adds its tracer wherever it is missing from this list.
+        some.inheritable_handlers = [h for h in manager.inheritable_handlers if streaming or not _streams(h)]
         return {**config, "callbacks": some}
 
     return {**only(streaming=False), "tags": [*config.get("tags", []), TAG_NOSTREAM]}, only(streaming=True)

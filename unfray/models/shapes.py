@@ -1,6 +1,7 @@
 """Any type or JSON schema as a pydantic class, which is the one form in which replies are asked for and read."""
 
 import operator
+import re
 import typing
 from functools import reduce
 from types import UnionType
@@ -10,6 +11,7 @@ from pydantic import BaseModel, PydanticUserError, RootModel, TypeAdapter, model
 from typing_extensions import TypedDict
 
 from unfray.errors import ConfigError
+from unfray.messages.marks import as_json
 from unfray.models.request import Schema
 
 Shape = type[BaseModel]
@@ -79,14 +81,15 @@ def _with_newer_typed_dicts(hint: Any) -> Any:
 def _from_schema(schema: Schema) -> tuple[Schema, Any]:
     from jsonschema import SchemaError, validators
     from jsonschema.exceptions import best_match
-    from referencing import Registry
 
     kind = validators.validator_for(schema)
     try:
         kind.check_schema(schema)
     except SchemaError as error:
         raise TypeError(f"In this schema, {error.message}.") from error
-    validator = kind(schema, registry=Registry())  # which fetches no `$ref`
+    if re.search(r'"\$(ref|dynamicRef)": "[^#]', as_json(schema)):
+        raise TypeError("A $ref may point only to a part of the schema.")
+    validator = kind(schema)
 
     def check(data: Any) -> Any:
         if flaw := best_match(validator.iter_errors(data)):

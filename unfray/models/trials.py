@@ -24,6 +24,7 @@ from unfray.models.faults import Diagnosis
 from unfray.models.filler import filler_for
 from unfray.models.lessons import Lesson, OmitField, OmitMedia, Quirk
 from unfray.models.reasoning import has_reasoning
+from unfray.models.options import TOOL_FIELDS
 from unfray.models.remedies import Remedies, smaller_size
 from unfray.models.request import media_keys
 
@@ -117,16 +118,23 @@ class Trials:
         fields = endpoint.optional_fields(request, options.max_tokens, streamed=options.streams(endpoint))
         lessons: list[Lesson] = [omit_schema(options.schema)] if options.schema else []
         lessons += map(OmitField, fields)
-        lessons += [Quirk.NO_TOOLS] if request.tools else []
+        lessons += [Quirk.NO_TOOLS] if request.tools and not self._has_tool_fields else []
         lessons += [Quirk.NO_SYSTEM] if self._probe else []
         return [lesson for lesson in lessons if lesson not in endpoint.lessons]
 
     def _other_ways(self) -> Iterator[Lesson]:
         """The lessons that would send the same request in another way."""
         endpoint = self.remedies.endpoint
+        if self._has_tool_fields:
+            yield Quirk.NO_TOOLS
         if endpoint.switched_api and Quirk.NO_RESPONSES_API not in endpoint.lessons:
             yield Quirk.NO_RESPONSES_API
         yield Quirk.NO_STREAMS if self.options.streams(endpoint) else Quirk.ONLY_STREAMS
+
+    @property
+    def _has_tool_fields(self) -> bool:
+        """They go when the tools do, so a trial without tools cannot tell which of the two is refused."""
+        return bool(self._request.tools and self.remedies.endpoint.options.keys() & TOOL_FIELDS)
 
     async def _search_content(self) -> bool | None:
         sources, past = self._sources(), self._past()

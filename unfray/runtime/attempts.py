@@ -64,9 +64,10 @@ def closing_results(cut_off: CheckpointTuple, messages: Sequence[Any]) -> list[B
     tasks = cut_off.checkpoint["channel_values"].get(TASKS, ())
     waiting = {task.arg.get("id") for task in tasks if isinstance(task.arg, dict)}
     not_run = waiting - begun(cut_off.pending_writes or ())
+    is_before_tools = any(name.endswith(".after_model") for name in cut_off.checkpoint["channel_values"])  # in a hook
 
     def result(call: dict[str, Any]) -> BaseMessage:
-        text = NOT_RUN if call["id"] in not_run else UNKNOWN
+        text = NOT_RUN if is_before_tools or call["id"] in not_run else UNKNOWN
         return stamped(ToolMessage(text, tool_call_id=call["id"] or "", name=call["name"], status="error"))
 
     answered = set()
