@@ -21,6 +21,12 @@ from typing import Any
 import pytest
 
 TESTS = "tests/unit_tests/agents"
+CORE = {
+    *("agent_name", "state_schema", "system_message", "response_format"),
+    *("wrap_model_call", "wrap_model_call_state_update", "wrap_tool_call"),
+    *("pii", "human_in_the_loop", "tool_retry", "model_fallback", "model_call_limit", "tool_call_limit", "todo"),
+    "tool_selection",
+}
 
 
 class Recorder:
@@ -83,7 +89,9 @@ def report(theirs: dict[str, bool], ours: dict[str, bool]) -> None:
     sizes, failures = (Counter(Path(test.split("::")[0]).stem for test in tests) for tests in (counted, failed))
     for name, size in sorted(sizes.items()):
         print(f"{name}: {size - failures[name]} of {size}")
-    print(f"All: {len(counted) - len(failed)} of {len(counted)}, {1 - len(failed) / len(counted):.1%}")
+    for title, names in (("Arguments, wrap hooks and eight built-ins", [f"test_{x}" for x in CORE]), ("All", sizes)):
+        size, missed = (sum(counts[name] for name in names) for counts in (sizes, failures))
+        print(f"{title}: {size - missed} of {size}, {1 - missed / size:.1%}")
 
 
 if __name__ == "__main__":

@@ -121,6 +121,12 @@ def test_a_list_of_decisions_answers_either_kind_of_approval(run, store, asker):
     assert (store.state("t")["stop_reason"], store.state("t")["usage"]["calls"]) == ("done", 2)
 
 
+def test_a_paused_result_shows_the_calls_that_finished(store):
+    model = ScriptedModel([call("pay", to="Ann") + call("address_book")])
+    state = create_agent(model, [pay, address_book], approve=["pay"], checkpointer=store).invoke("Pay", THREAD)
+    assert (state["messages"][-1].name, state["stop_reason"]) == ("address_book", "paused")
+
+
 def test_too_few_decisions_leave_the_calls_waiting(store):
     model = ScriptedModel([call("pay", to="Ann") + call("pay", to="Bo"), "ok"])
     graph = create_agent(model, [pay], approve=["pay"], checkpointer=store)

@@ -36,6 +36,14 @@ def is_pause(chunk: Any) -> bool:
     return bool(_is_typed(chunk) and chunk.get("interrupts")) or (isinstance(payload, dict) and INTERRUPT in payload)
 
 
+def catch_up(pause: Any, later: Any, asked: str | Sequence[str]) -> None:
+    """Give a pause that is held back the later state, which has the results of the tasks that ran beside it."""
+    if all(mode_of(each, asked) == "values" and not is_from_subgraph(each) for each in (pause, later)):
+        state, newer = payload_of(pause), payload_of(later)
+        if isinstance(state, dict) and isinstance(newer, dict):
+            state |= newer
+
+
 def _is_typed(chunk: Any) -> bool:
     """The form of `version="v2"`."""
     return isinstance(chunk, dict) and chunk.keys() >= {"type", "ns", "data"}

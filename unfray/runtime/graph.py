@@ -18,7 +18,7 @@ from unfray.models.redaction import with_redaction
 from unfray.runs import RUN, Cancelled, Run, StopReason, run_of
 from unfray.runtime.channels import takes_messages
 from unfray.runtime.checkpointers import thread_of
-from unfray.runtime.chunks import is_pause, payload_of
+from unfray.runtime.chunks import catch_up, is_pause, payload_of
 from unfray.runtime.intake import admit, as_state
 from unfray.runtime.nesting import outputs_for_parent
 from unfray.runtime.ownership import USER_SCOPE, claim_thread, refuse_other_user
@@ -104,6 +104,8 @@ class ThreadGraph(CompiledStateGraph[Any, Any, Any, Any]):
                     if is_pause(chunk):
                         pauses.append(chunk)
                         continue
+                    for pause in pauses:
+                        catch_up(pause, chunk, options.get("stream_mode") or self.stream_mode)
                     yield chunk
                     if waiter:
                         waiter.follow_reader()
