@@ -30,9 +30,12 @@ Send = Callable[[ModelCall], Awaitable[Response]]
 WrapModel = Callable[[ModelCall, Send, AgentState, Step], Awaitable[Response]]
 
 
-def model_node(spec: AgentSpec, wrap: WrapModel | None = None) -> Node:
+def model_node(spec: AgentSpec) -> Node:
     """Adds the model's reply to `messages`. When that ends the turn, `stop_reason` says why."""
+    return wrapped_model_node(spec, None)
 
+
+def wrapped_model_node(spec: AgentSpec, wrap: WrapModel | None) -> Node:
     async def model(state: AgentState, step: Step) -> Update:
         return await answer(spec, state, step, wrap) | ({HAS_SPOKEN: True} if HAS_SPOKEN in state else {})
 

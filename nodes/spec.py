@@ -7,7 +7,6 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, SystemMessage
 from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import BaseTool
 
 from unfray.errors import ConfigError
 from unfray.memory import Memory
@@ -24,7 +23,6 @@ from unfray.runtime.tool_watch import DEFAULT_TIMEOUT
 from unfray.sync_bridge import call_user_code, run_sync
 from unfray.tools.convert import ToolLike, as_tool, inputs_of, schema_of, sort_dicts
 from unfray.tools.history import history_tools
-from unfray.tools.validation import Inputs
 
 Prompt = str | SystemMessage | Callable[..., str | BaseMessage | Awaitable[str | BaseMessage]] | None
 
@@ -60,7 +58,7 @@ class AgentSpec:
         self.toolbox = {tool.name: tool for tool in (*given, *own)}
         self.schemas = [*map(schema_of, given), *functions]
         self.settings = Settings(provider_tools=provider_tools)
-        self._inputs = {name: inputs_of(tool) for name, tool in self.toolbox.items()}
+        self.inputs = {name: inputs_of(tool) for name, tool in self.toolbox.items()}
         self.own_schemas = {tool.name: schema_of(tool) for tool in own}
         approve = [self.approve] if isinstance(self.approve, str) else self.approve
         self.approve = {getattr(each, "name", getattr(each, "__name__", each)) for each in approve}
@@ -73,9 +71,6 @@ class AgentSpec:
                 raise ConfigError(f"{name} must be more than 0, not {limit}.")
         shape = self.response_format
         self.format = shape if shape is None or isinstance(shape, ResponseFormat) else ResponseFormat(shape)
-
-    def inputs_of(self, tool: BaseTool) -> Inputs:
-        return self._inputs[tool.name] if tool is self.toolbox.get(tool.name) else inputs_of(tool)
 
     async def is_for_review(self, text: str) -> bool:
         return bool(self.review and await call_user_code(self.review, text))

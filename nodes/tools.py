@@ -28,6 +28,7 @@ from unfray.runtime.execution import TimedOut, execute
 from unfray.runtime.step import Node, task_node
 from unfray.runtime.tool_watch import ToolWatch
 from unfray.tools.arguments import checked
+from unfray.tools.convert import inputs_of
 from unfray.tools.injection import Injection, Source, injected_values
 from unfray.tools.repeatable import is_repeatable
 from unfray.tools.validation import complaints
@@ -41,9 +42,12 @@ log = logging.getLogger("unfray")
 WrapTool = Callable[["ToolTask"], Awaitable[Any]]
 
 
-def tool_node(spec: AgentSpec, wrap: WrapTool | None = None) -> Node:
+def tool_node(spec: AgentSpec) -> Node:
     """Add it under the name `tools`, where `route_calls` sends each call."""
+    return wrapped_tool_node(spec, None)
 
+
+def wrapped_tool_node(spec: AgentSpec, wrap: WrapTool | None) -> Node:
     async def tools(sent: dict[str, Any], config: RunnableConfig) -> Any:
         state = config["configurable"][CONFIG_KEY_READ_STATE]()
         latest: list[dict[str, Any]] = next(filter(None, map(calls_of, reversed(state["messages"]))), [])
@@ -89,7 +93,7 @@ class ToolTask:
             return _failure(call, f"Error: there is no tool named {call['name']!r}. The tools are: {known}.")
         if not is_repeatable(tool) and self.call["id"] in attempts.begun(self._earlier):
             return _failure(call, attempts.UNKNOWN)
-        inputs = self.spec.inputs_of(tool)
+        inputs = self.spec.inputs[tool.name] if tool is self.spec.toolbox.get(tool.name) else inputs_of(tool)
         try:
             arguments = checked(call["args"], inputs.schema, inputs.injections)
             decision = self._decision(tool.name, arguments)

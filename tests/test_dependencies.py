@@ -17,6 +17,8 @@ EXTRAS = PROJECT["optional-dependencies"]
 
 # The files that may import an extra's packages. The first pattern that matches counts.
 NEEDS_EXTRA = {
+    "graphs/agent.py": "middleware",  # for type checkers alone
+    "unfray/hooks/*.py": "middleware",
     "tools/mcp*.py": "mcp",
     "unfray/store/postgres.py": "postgres",
     "unfray/memory/local.py": "semantic",

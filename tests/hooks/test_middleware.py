@@ -142,6 +142,7 @@ def test_a_turn_that_a_hook_answers_uses_nothing_and_is_done(run, store, decorat
     def guard(state, runtime):
         if "密码" in state["messages"][-1].text:
             return {"jump_to": "end", "messages": [AIMessage("不能说。")]}
+        return None
 
     graph = create_agent(ScriptedModel(["一", "二"]), middleware=[guard], checkpointer=store)
     ends = [run(graph, text) and store.state("t") for text in ("你好", "密码？", "再见")]

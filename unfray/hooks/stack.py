@@ -26,7 +26,9 @@ from unfray.hooks.strategies import format_for
 from unfray.hooks.tool_calls import ToolWrapper
 from unfray.hooks.toolbox import Toolbox
 from unfray.memory import Memory
+from unfray.nodes.model import wrapped_model_node
 from unfray.nodes.routes import sends
+from unfray.nodes.tools import wrapped_tool_node
 from unfray.runs import StopReason
 
 Builder = StateGraph[Any, Any, Any, Any]
@@ -66,8 +68,8 @@ class Stack:
         wrap_model = ModelWrapper(spec, around_model, toolbox, self._response_format) if around_model else None
         graph.add_node("begin_turn", begin_turn())
         graph.add_node("memory", nodes.memory_node(spec))
-        graph.add_node("model", nodes.model_node(spec, wrap_model))
-        graph.add_node("tools", nodes.tool_node(spec, ToolWrapper(around_tool, toolbox) if around_tool else None))
+        graph.add_node("model", wrapped_model_node(spec, wrap_model))
+        graph.add_node("tools", wrapped_tool_node(spec, ToolWrapper(around_tool, toolbox) if around_tool else None))
         graph.add_node("end_round", end_round(spec))
         graph.add_node(END_TURN, end_turn())
 

@@ -23,8 +23,8 @@ from unfray.models.endpoint import Endpoint, Request, omit_schema
 from unfray.models.faults import Diagnosis
 from unfray.models.filler import filler_for
 from unfray.models.lessons import Lesson, OmitField, OmitMedia, Quirk
-from unfray.models.reasoning import has_reasoning
 from unfray.models.options import TOOL_FIELDS
+from unfray.models.reasoning import has_reasoning
 from unfray.models.remedies import Remedies, smaller_size
 from unfray.models.request import media_keys
 
