@@ -18,6 +18,7 @@ from vector_cache import VectorCache
 
 from unfray import Memory, ThreadStore, create_agent
 from unfray.memory import embed_backlog, local_embeddings
+from unfray.messages import metadata_of, user
 from unfray.testing import FakeProvider
 from unfray.testing.rules import prompt_tokens
 
@@ -54,7 +55,7 @@ def requests_for(history: History, memory: Memory) -> list[dict[str, Any]]:
         else:
             state = graph.invoke(list(chain(*history.sessions)), config)
             while len(history.cases) > 1 and len(state["messages"]) > 1000:  # or else each case would summarise them
-                state = graph.invoke("Thanks.", config)
+                state = graph.invoke(user("Thanks.", metadata=metadata_of(history.sessions[-1][-1])), config)
             config = graph.get_state(config).config
         if memory.embeddings:
             embed_backlog(store, memory.embeddings, "s0" if memory.scope == "user" else "asking")

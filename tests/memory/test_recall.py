@@ -6,7 +6,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from unfray import Memory, ThreadStore, UnfrayError, create_agent, explain, extract_entities
 from unfray.memory import local_embeddings
-from unfray.messages import user
+from unfray.messages import assistant, user
 from unfray.testing import ScriptedModel, call
 
 FILLER = [(role, f"Filler{n} 闲聊") for n in range(30) for role in ("user", "assistant")]
@@ -217,3 +217,15 @@ def test_a_young_thread_leaves_room_for_the_users_other_threads(store):
     graph = create_agent(model, memory=Memory(max_tokens=1500, scope="user"), checkpointer=store)
     graph.invoke("What is each puppy called?", {"configurable": {"thread_id": "t", "user_id": "mei"}})
     assert all(fact in model.requests[-1][-1].text for fact in facts)
+
+
+@pytest.mark.parametrize(("hour", "budget", "is_folded"), [(20, 1500, True), (10, 1500, False), (20, 8000, False)])
+def test_after_a_long_pause_a_small_budget_goes_to_recall(store, hour, budget, is_folded):
+    model, config = ScriptedModel(lambda _: "They talked of dogs, and of more."), {"configurable": {"thread_id": "t"}}
+    graph = create_agent(model, memory=Memory(max_tokens=budget), checkpointer=store)
+    morning = {"metadata": {"timestamp": "2025-03-01T09:00"}}
+    said = [build(f"Filler{n} " * 10, **morning) for n in range(budget // 30) for build in (user, assistant)]
+    graph.invoke([*said, user("Well?", **morning)], config)
+    store.append("t", [user("One more.", **morning), assistant("Yes?", **morning)])
+    state = graph.invoke(user("And the dogs?", metadata={"timestamp": f"2025-03-01T{hour}:00"}), config)
+    assert (state["messages"][0].text == "One more.") is is_folded

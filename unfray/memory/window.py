@@ -7,7 +7,9 @@ from langchain_core.messages import BaseMessage
 
 from unfray.memory.options import Memory, Shares
 from unfray.messages.convert import type_of
+from unfray.messages.marks import time_of
 from unfray.models.tokens import TokenEstimator
+from unfray.search.catalog import PAUSE_MINUTES
 
 
 def latest_question(messages: Sequence[BaseMessage]) -> int | None:
@@ -46,6 +48,10 @@ def fold_point(
     one before did, which providers cache, and one summary call covers many turns.
     """
     count = memory.max_messages
+    if running and memory.recall and sum(costs) > shares.free - shares.summary - shares.entities - shares.recalled:
+        last_exchange = latest_question(messages[:-1]) if _opens_sitting(messages) else None
+        if last_exchange and fitting(messages, costs, shares.recent * 3 // 4, count) <= last_exchange:
+            return last_exchange  # no cache outlasts such a pause, and recall has more use for the room
     if not fitting(messages, costs, shares.recent if running else shares.free, count):
         return 0
     staying = max(1, count // 2) if count and memory.summary else count
@@ -58,3 +64,10 @@ def fold_point(
     if fitting(messages, costs, shares.free - shares.summary - shares.entities, count) <= question:
         return min(cut, question)
     return cut
+
+
+def _opens_sitting(messages: Sequence[BaseMessage]) -> bool:
+    if len(messages) < 2 or type_of(messages[-1]) != "human":
+        return False
+    before, now = map(time_of, messages[-2:])
+    return bool(before and now and abs(now.timestamp() - before.timestamp()) > 60 * PAUSE_MINUTES)
