@@ -7,6 +7,7 @@ The words come from DATA/glaive/zh.json. The provider is scripted, and counts a 
 import json
 import re
 import sys
+from collections.abc import Callable
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
@@ -17,16 +18,23 @@ from unfray.testing import FakeProvider
 FACT, QUESTION = "我外婆的生日是三月十七日，她最喜欢栀子花。", "我外婆的生日是哪天？"
 
 
-def main(folder: Path) -> None:
+def writer(folder: Path) -> Callable[[int], str]:
+    """Gives the next so many characters of Chinese prose."""
     talks = json.loads((folder / "glaive/zh.json").read_bytes())
     prose = "".join(
         turn["value"] for talk in talks for turn in talk["conversations"] if turn["from"] in ("human", "gpt")
     )
     source = iter("".join(re.findall("[\u4e00-\u9fff，。？！]", prose)) * 10)
-    answers: list[list[dict[str, Any]]] = []
+    return lambda size: "".join(islice(source, size))
 
-    def take(size: int) -> str:
-        return "".join(islice(source, size))
+
+def turns(take: Callable[[int], str]) -> list[str]:
+    return [*(FACT + take(200 - len(FACT)) if turn == 2 else take(200) for turn in range(200)), QUESTION]
+
+
+def main(folder: Path) -> None:
+    take = writer(folder)
+    answers: list[list[dict[str, Any]]] = []
 
     def reply(request: dict[str, Any]) -> str:
         if size := re.search(r"不超过(\d+)字。保留", request["messages"][-1]["content"]):
@@ -36,7 +44,7 @@ def main(folder: Path) -> None:
 
     with FakeProvider(reply, context_window=8000) as provider, ThreadStore(":memory:") as store:
         graph = create_agent(provider.model(), checkpointer=store)
-        for text in [*(FACT + take(200 - len(FACT)) if turn == 2 else take(200) for turn in range(200)), QUESTION]:
+        for text in turns(take):
             graph.invoke(text, {"configurable": {"thread_id": "t"}})
     cached = sum(after[: len(before) - 1] == before[:-1] for before, after in pairwise(answers))
     print(f"Refused requests: {len(provider.refused)}")

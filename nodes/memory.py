@@ -3,7 +3,7 @@
 from typing import cast
 
 from unfray.kinds import OFFSET
-from unfray.memory.state import BOOKMARKS
+from unfray.memory.state import has_read_on
 from unfray.memory.transcript import count_through
 from unfray.nodes.spec import AgentSpec
 from unfray.nodes.state import AgentState, opens_turn
@@ -22,7 +22,7 @@ def memory_node(spec: AgentSpec) -> Node:
             await claim_thread(step.transcript, step.config, step.run)
         earlier = cast(AgentState, await earlier_memory(before, step.transcript, step.config))
         state = await remember(spec, before | earlier, step)
-        if _has_read_on(before | earlier, state):
+        if has_read_on(before | earlier, state):
             await keep_memory(state, step.transcript, step.config)
         changed = {name: value for name, value in state.items() if value is not before.get(name)}
         update = {name: value for name, value in changed.items() if name != OFFSET and value != before.get(name)}
@@ -49,8 +49,3 @@ async def remember(spec: AgentSpec, before: AgentState, step: Step) -> AgentStat
     await spec.memory_step.make_room(state, view, step.transcript, step.caller, opens_turn=fresh)
     state["usage"] = step.usage
     return state
-
-
-def _has_read_on(before: AgentState, after: AgentState) -> bool:
-    """Whether the summary or the entities have taken in more messages."""
-    return any(after["fold"].get(mark) != before.get("fold", {}).get(mark) for mark in BOOKMARKS)

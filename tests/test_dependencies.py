@@ -21,6 +21,8 @@ NEEDS_EXTRA = {
     "unfray/hooks/*.py": "middleware",
     "tools/mcp*.py": "mcp",
     "unfray/store/postgres.py": "postgres",
+    "unfray/middleware/*.py": "middleware",
+    "unfray/cli/copying.py": "savers",
     "unfray/memory/local.py": "semantic",
     "unfray/server/studio*.py": "studio",
     "unfray/server/*.py": "serve",

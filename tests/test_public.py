@@ -18,6 +18,7 @@ PACKAGES = [
     ".graphs",
     ".memory",
     ".messages",
+    ".middleware",
     ".nodes",
     ".server",
     ".store",
@@ -39,7 +40,7 @@ def signature(name, function):
 
 def is_result(kind):
     """Users read its fields and do not build it, so that it can gain more."""
-    return kind.__name__ in ("Explanation", "Fact", "Hit", "PlayResult", "TeamResult", "ThreadInfo")
+    return kind.__name__ in ("Copied", "Explanation", "Fact", "Hit", "PlayResult", "TeamResult", "ThreadInfo")
 
 
 def members(name, value):

@@ -23,6 +23,8 @@ from langgraph._internal._constants import (
 )
 from langgraph._internal._runnable import RunnableCallable
 from langgraph._internal._serde import build_serde_allowlist
+from langgraph.checkpoint.serde.types import _DeltaSnapshot as DeltaSnapshot
+from langgraph.graph.message import _messages_delta_reducer as messages_delta_reducer
 
 __all__ = [
     "CONFIG_KEY_CHECKPOINTER",
@@ -36,13 +38,16 @@ __all__ = [
     "INTERRUPT",
     "NULL_TASK_ID",
     "TASKS",
+    "DeltaSnapshot",
     "RunnableCallable",
     "StreamingCallbackHandler",
     "build_serde_allowlist",
     "ensure_config",
     "keep_body",
     "merge_dicts",
+    "messages_delta_reducer",
     "patch_configurable",
+    "postgres_cursor",
     "uses_responses_api",
 ]
 
@@ -50,6 +55,11 @@ __all__ = [
 def uses_responses_api(model: Any, options: dict[str, Any]) -> bool:
     """Whether a ChatOpenAI would send a call with these options to the Responses API."""
     return bool(model._use_responses_api(model.model_kwargs | options))
+
+
+def postgres_cursor(saver: Any) -> Any:
+    """A context manager for a PostgresSaver's cursor, whether it has a connection or a pool. Its rows are dicts."""
+    return saver._cursor()
 
 
 def keep_body(request: Any, raw: bytes, parsed: Any) -> None:

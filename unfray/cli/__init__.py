@@ -10,6 +10,7 @@ import unfray
 from unfray.cli import profile, threads
 from unfray.cli.ask import ask
 from unfray.cli.chat import chat
+from unfray.cli.copying import copy_from
 from unfray.cli.doctor import doctor
 from unfray.cli.flags import PLAIN
 from unfray.cli.forgetting import delete_user, forget
@@ -21,7 +22,7 @@ from unfray.errors import UnfrayError
 app = typer.Typer(help="Agents for conversations that run long.", **PLAIN)
 for command in (ask, chat, roleplay, write, serve, doctor):
     app.command()(command)
-for command in (forget, delete_user):
+for command in (copy_from, forget, delete_user):
     threads.app.command()(command)
 app.add_typer(threads.app, name="threads")
 app.add_typer(profile.app, name="profile")

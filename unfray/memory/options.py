@@ -7,6 +7,7 @@ from langchain_core.embeddings import Embeddings
 
 from unfray.errors import ConfigError
 from unfray.models.endpoint import Endpoint, ModelLike
+from unfray.models.tokens import TokenEstimator
 
 SMALLEST_BUDGET = 32
 
@@ -36,6 +37,11 @@ class Memory:
             raise ConfigError(f"The message window must be at least 1, not {self.max_messages}.")
         if self.scope not in ("thread", "user"):
             raise ConfigError(f"The scope is 'thread' or 'user', not {self.scope!r}.")
+
+
+def page_of(memory: Memory, endpoint: Endpoint) -> tuple[int, TokenEstimator]:
+    """The tokens that a history tool's result may take, and the estimator that counts them."""
+    return min(endpoint.budget_within(memory.max_tokens) // 5, 4000), endpoint.estimator
 
 
 class Shares(NamedTuple):

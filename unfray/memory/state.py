@@ -39,6 +39,11 @@ class MemoryState(MemoryOutput, total=False):
     recalled: list[int | list[int]]  # the passages that this turn quotes, as `Passage.for_state` gives them
 
 
+def has_read_on(before: MemoryState, after: MemoryState) -> bool:
+    """Whether the summary or the entities have taken in more messages."""
+    return any(after["fold"].get(mark) != before.get("fold", {}).get(mark) for mark in BOOKMARKS)
+
+
 def fold_within(fold: Fold, unchanged: Sequence[BaseMessage]) -> Fold:
     """Without the bookmarks that lie beyond these first messages. Memory makes anew what has lost its own."""
     ids = {message.id for message in unchanged}

@@ -40,6 +40,12 @@ class Branch:
         """Its messages are shared, and must not be changed."""
         return self.store._tuple(config_of(self.thread_id, self.ns, self.checkpoint_id or ""), shared=True)
 
+    def is_saved(self) -> bool:
+        """Whether its checkpoint has reached the store."""
+        with suppress(NoSuchThread), self.store._open(self.thread_id, ns=self.ns) as rows:
+            return records.recent(rows, self.ns, self.checkpoint_id) is not None
+        return False
+
     def cost_nothing(self, task_id: str) -> None:
         """Say that a task may run again for free, so its writes need not reach the disk. This does not block."""
         if buffer := self.store._buffer(self.thread_id, self.ns):

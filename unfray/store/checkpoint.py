@@ -13,6 +13,9 @@ from unfray.kinds import KIND, OFFSET, GraphKind, kind_of
 from unfray.store.codec import Blobs, Codec, is_message
 from unfray.store.ranges import Ranges
 
+DELTA_COUNTERS = "counters_since_delta_snapshot"  # in the metadata, by DeltaChannel
+REPLAYED = "__unfray_replayed"  # among the values, as an empty list: the graph makes its own messages of their writes
+
 _LARGE = 200
 
 
@@ -50,7 +53,12 @@ class Record:
     @property
     def needs_ancestors(self) -> bool:
         """Whether it has a DeltaChannel, whose value is made of earlier checkpoints' writes."""
-        return bool(self.metadata.get("counters_since_delta_snapshot"))
+        return bool(self.metadata.get(DELTA_COUNTERS))
+
+    @property
+    def delta_channels(self) -> list[str]:
+        """Those that were ever written, and have no snapshot here."""
+        return [name for name in self.metadata.get(DELTA_COUNTERS) or () if name in self.head["channel_versions"]]
 
     def child(self, **changes: Any) -> "Record":
         """A new checkpoint with this one's state and nothing left to run."""
@@ -59,6 +67,8 @@ class Record:
         head["channel_versions"] = versions | {"messages": max(versions.values(), default=0) + 1}
         values = {name: value for name, value in self.values.items() if not is_trigger(name)}
         metadata = {"source": "update", "step": self.metadata.get("step", -1) + 1, "parents": {}, KIND: self.kind.name}
+        if self.needs_ancestors:
+            metadata[DELTA_COUNTERS] = self.metadata[DELTA_COUNTERS]
         return replace(
             self, id=str(uuid6()), parent=self.id or None, head=head, metadata=metadata, values=values, **changes
         )

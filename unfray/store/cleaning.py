@@ -15,7 +15,7 @@ from unfray.kinds import OFFSET, UNDECLARED, GraphKind
 from unfray.messages.marks import RequestAccount
 from unfray.store import records, time_travel
 from unfray.store.blanking import Blanker, Traces
-from unfray.store.checkpoint import Record, is_trigger
+from unfray.store.checkpoint import REPLAYED, Record, is_trigger
 from unfray.store.codec import Blobs
 from unfray.store.ranges import Ranges
 from unfray.store.rows import Rows
@@ -97,7 +97,8 @@ class Cleaner:
             update = "UPDATE unfray_checkpoints SET body = ? WHERE thread = ? AND ns = ? AND id = ?"
             rows.sql(update, body, rows.id, record.ns, record.id)
         rows.keep(blobs, owner=record.id)
-        in_writes = _rewrite_writes(blanker, record, is_touched=is_touched, drop_all=is_given_up)
+        drop_all = is_given_up and not record.needs_ancestors  # later checkpoints are made of a DeltaChannel's writes
+        in_writes = _rewrite_writes(blanker, record, is_touched=is_touched, drop_all=drop_all)
         rows.keep_only({*blobs, *in_writes, *records.digests_in(rows, record)}, owner=record.id)
 
     def _judged(self, record: Record, before: Finding | None) -> Finding:
@@ -148,7 +149,7 @@ class Cleaner:
 
     def _without_messages(self, record: Record, kind: GraphKind) -> Record:
         gaps = self._gaps(record.transcript)
-        record = time_travel.without(record, [*kind.answers, *kind.per_turn])
+        record = time_travel.without(record, [*kind.answers, *kind.per_turn, REPLAYED])
         if len(record.transcript) - 1 in gaps and records.is_finished(self.rows, record):
             record = time_travel.without(record, kind.progress)
         values = dict(record.values)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import islice
 
 from unfray.kinds import Derived
-from unfray.store import facts, records, time_travel
+from unfray.store import deltas, facts, records, time_travel
 from unfray.store.checkpoint import Record
 from unfray.store.ranges import Ranges
 from unfray.store.rows import Rows
@@ -32,6 +32,7 @@ def copy_line(source: Rows, last: Record, target: Rows) -> Record:
         if record.id:
             records.write(target, replace(record, metadata=record.metadata | {"source": "fork"}))
         target.give_way()
+    deltas.copy_writes(source, line[1:], target)
     return record
 
 

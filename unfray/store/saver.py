@@ -14,15 +14,16 @@ from langgraph.checkpoint.base import (
     Checkpoint,
     CheckpointMetadata,
     CheckpointTuple,
+    DeltaChannelHistory,
     PendingWrite,
     get_checkpoint_id,
     get_serializable_checkpoint_metadata,
 )
 
 from unfray.errors import ConfigError
-from unfray.store import facts, index, pruning, records, users
+from unfray.store import deltas, facts, index, pruning, records, users
 from unfray.store.buffer import MAY_HOLD, Saved
-from unfray.store.checkpoint import Draft, Record
+from unfray.store.checkpoint import REPLAYED, Draft, Record
 from unfray.store.database import Database, NoSuchThread
 from unfray.store.records import Writes
 from unfray.store.rows import Rows
@@ -100,7 +101,11 @@ class Saver(Database, BaseCheckpointSaver[int]):
         noted = dict(get_serializable_checkpoint_metadata(config, metadata))
         noted = {name: value for name, value in noted.items() if name in metadata or not _is_secret(name)}
         record = Record(checkpoint["id"], ns, get_checkpoint_id(config), head, noted)
-        draft = Draft.of(self._codec, record, checkpoint["channel_values"])
+        state = deltas.with_plain_snapshot(checkpoint["channel_values"])
+        if deltas.lacks_messages(record, state):
+            with suppress(NoSuchThread), self._open(thread_id, ns=ns) as rows:
+                state = deltas.with_messages(rows, record, state)
+        draft = Draft.of(self._codec, record, state)
         if buffer := self._buffer(thread_id, ns):
             buffer.put(draft, new_versions, may_hold=MAY_HOLD in config["configurable"])
         else:
@@ -120,6 +125,15 @@ class Saver(Database, BaseCheckpointSaver[int]):
         else:
             with self._open(thread_id, ns=ns, write=True, create=True) as rows:
                 records.save_writes(rows, new)
+
+    def get_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        thread_id, ns = _address(config)
+        with suppress(NoSuchThread), self._read_long(thread_id, ns=ns) as rows:
+            _refuse_other_user(rows, config["configurable"])
+            return deltas.histories(rows, records.find(rows, ns, get_checkpoint_id(config)) or Record(), channels)
+        return {name: DeltaChannelHistory(writes=[]) for name in channels}
 
     def delete_thread(self, thread_id: str) -> None:
         self._erase(thread_id)
@@ -175,6 +189,11 @@ class Saver(Database, BaseCheckpointSaver[int]):
     ) -> None:
         await shielded(asyncio.to_thread(self.put_writes, config, writes, task_id, task_path))
 
+    async def aget_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        return await asyncio.to_thread(self.get_delta_channel_history, config=config, channels=channels)
+
     async def adelete_thread(self, thread_id: str) -> None:
         await asyncio.to_thread(self.delete_thread, thread_id)
 
@@ -209,7 +228,10 @@ def _is_secret(name: str) -> bool:
 
 def _as_tuple(rows: Rows, record: Record, writes: list[PendingWrite], *, shared: bool = False) -> CheckpointTuple:
     head = deepcopy(record.head)  # LangGraph changes it
-    checkpoint = head | {"id": record.id, "channel_values": records.state_of(rows, record, shared=shared)}
+    state = records.state_of(rows, record, shared=shared)
+    if REPLAYED in state:
+        del state[REPLAYED], state["messages"]
+    checkpoint = head | {"id": record.id, "channel_values": state}
     return CheckpointTuple(
         config_of(rows.name, record.ns, record.id),
         cast(Checkpoint, checkpoint),

@@ -20,6 +20,7 @@ from unfray.store import forking, hidden, index, records, time_travel, users
 from unfray.store.batches import Batches
 from unfray.store.branch import amended, with_changes
 from unfray.store.checkpoint import Record
+from unfray.store.copying import Copying
 from unfray.store.database import NoSuchThread, bounds_of
 from unfray.store.forgetter import Forgetter
 from unfray.store.profiles import Profiles
@@ -45,7 +46,7 @@ class ThreadInfo:
     temporary: bool = False
 
 
-class ThreadStore(Profiles, Forgetter):
+class ThreadStore(Profiles, Forgetter, Copying):
     """A LangGraph checkpointer that writes each message once, and keeps every thread whole and searchable.
 
     `db` is a SQLite file or a `postgresql://` URL; the default is `UNFRAY_DB`, or a file in the user's data
