@@ -24,27 +24,25 @@ from unfray.middleware import MemoryMiddleware
 from unfray.testing import FakeProvider
 
 WINDOW, SUMMARY_SIZE = 8000, 500
-LIMITS: dict[str, Any] = {"trigger": ("fraction", 0.8), "keep": ("fraction", 0.3)}
+
+Middleware = Callable[[ChatOpenAI], list[Any]]
 
 
-def exactly(messages: Any) -> int:
-    """As this provider counts, but for a few tokens a message."""
-    return sum(len(message.text) for message in messages)
+def summarising(**options: Any) -> Middleware:
+    return lambda model: [SummarizationMiddleware(model, trigger=("fraction", 0.8), **options)]
 
 
-CONTENDERS: dict[str, tuple[Callable[..., Any], Callable[[ChatOpenAI], list[Any]]]] = {
-    "`create_agent`, `SummarizationMiddleware`": (create_agent, lambda m: [SummarizationMiddleware(m, **LIMITS)]),
-    "The same, given the provider's token counter": (
-        create_agent,
-        lambda model: [SummarizationMiddleware(model, token_counter=exactly, **LIMITS)],
-    ),
+CONTENDERS: dict[str, tuple[Callable[..., Any], Middleware]] = {
+    "`create_agent`, `SummarizationMiddleware`": (create_agent, summarising()),
+    "The same, keeping 6 messages": (create_agent, summarising(keep=("messages", 6))),
+    "The same, keeping 30% of the window": (create_agent, summarising(keep=("fraction", 0.3))),
     "`create_agent`, `MemoryMiddleware`": (create_agent, lambda _: [MemoryMiddleware()]),
     "deepagents as it comes": (create_deep_agent, lambda _: []),
     "deepagents, `MemoryMiddleware`": (create_deep_agent, lambda _: [MemoryMiddleware()]),
 }
 
 
-def measure(folder: Path, create: Callable[..., Any], middleware: Callable[[ChatOpenAI], list[Any]]) -> list[object]:
+def measure(folder: Path, create: Callable[..., Any], middleware: Middleware) -> list[object]:
     take, answers, summaries = writer(folder), list[str](), list[str]()
 
     def reply(request: dict[str, Any]) -> str:

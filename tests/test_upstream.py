@@ -5,10 +5,12 @@ import inspect
 import subprocess
 import sys
 from pathlib import Path
+from typing import Annotated, TypedDict
 
 import pytest
 from langchain_core.tools import BaseTool
 from langchain_openai import ChatOpenAI
+from langgraph.channels import DeltaChannel
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.graph.state import CompiledStateGraph
@@ -18,6 +20,7 @@ from starlette.requests import Request
 
 from unfray import upstream
 from unfray.models.compatible import CompatibleChat
+from unfray.store.checkpoint import DELTA_COUNTERS
 from unfray.store.records import has_tasks
 from unfray.tools.function_tool import FunctionTool
 
@@ -279,3 +282,22 @@ async def test_a_request_reuses_the_body_that_it_was_given():
     request = Request({"type": "http"})
     upstream.keep_body(request, b"raw", {"parsed": True})
     assert (await request.body(), await request.json()) == (b"raw", {"parsed": True})
+
+
+def test_a_delta_channels_writes_are_saved_before_the_checkpoint_that_lacks_its_value():
+    class Delta(TypedDict):
+        messages: Annotated[list, DeltaChannel(upstream.messages_delta_reducer, snapshot_frequency=3)]
+
+    class Watching(InMemorySaver):
+        def put(self, config, checkpoint, metadata, versions):
+            parent = self.get_tuple(config) if config["configurable"].get("checkpoint_id") else None
+            value = checkpoint["channel_values"].get("messages")
+            if "messages" in versions:
+                assert "messages" in [name for _, name, _ in parent.pending_writes]
+                seen.append((type(value), "messages" in metadata.get(DELTA_COUNTERS, ())))
+            return super().put(config, checkpoint, metadata, versions)
+
+    seen = []
+    builder = StateGraph(Delta).add_sequence([("a", lambda _: HI), ("b", lambda _: HI)]).add_edge(START, "a")
+    builder.compile(Watching()).invoke(HI, THREAD)
+    assert seen == [(type(None), True), (type(None), True), (upstream.DeltaSnapshot, False)]

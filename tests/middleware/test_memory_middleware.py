@@ -12,10 +12,12 @@ from langchain.agents.middleware import (
     HumanInTheLoopMiddleware,
     ModelFallbackMiddleware,
     PIIMiddleware,
+    SummarizationMiddleware,
     wrap_model_call,
 )
 from langchain.agents.structured_output import ToolStrategy
 from langchain_anthropic import ChatAnthropic
+from langchain_core.embeddings import Embeddings
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
@@ -23,6 +25,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command
 from pydantic import BaseModel
 
+import unfray
 from unfray import Memory, ThreadStore, explain
 from unfray.errors import ConfigError, StoreError
 from unfray.messages.marks import time_of
@@ -207,6 +210,34 @@ def test_a_turn_goes_on_after_an_approval_with_what_it_recalled(make, store, ser
     assert all(text in sent(provider) for text in (FACT, SUMMARY, "Ordered."))
 
 
+def test_recall_by_meaning(checkpointer, serve, invoke):
+    class Flowers(Embeddings):
+        def embed_query(self, text):
+            return [1.0, 0.0] if "花" in text or "blossom" in text else [0.0, 1.0]
+
+        def embed_documents(self, texts):
+            return list(map(self.embed_query, texts))
+
+    provider, middleware = serve(replies()), [MemoryMiddleware(Memory(max_messages=4, embeddings=Flowers()))]
+    invoke(
+        create_agent(model_of(provider), middleware=middleware, checkpointer=checkpointer), say(*LONG, "Which blossom?")
+    )
+    assert FACT in sent(provider)
+
+
+def test_a_rewound_turn_leaves_the_summary_and_our_agent_can_take_the_thread_over(make, store, serve, invoke):
+    provider = serve(lambda body: SUMMARY + FACT * (FACT in str(body)) if is_summary(body) else "好的。")
+    agent = make(model_of(provider), checkpointer=store)
+    for text in ("一", "二", "三", FACT, "四", "五", "六"):
+        state = invoke(agent, say(text))
+    assert FACT in state["summary"]
+    store.rewind("t", 4)
+    invoke(agent, say(QUESTION))
+    invoke(unfray.create_agent(provider.model(), memory=Memory(max_messages=4), checkpointer=store), QUESTION)
+    assert [FACT in str(body) for body in provider.requests[-2:]] == [False, False]
+    assert [message.text for message in store.messages("t")[::2]] == ["一", "二", "三", QUESTION, QUESTION]
+
+
 def test_a_caller_cannot_set_the_memory(serve, invoke):
     provider = serve(replies())
     agent = create_agent(model_of(provider), middleware=[MemoryMiddleware()])
@@ -288,7 +319,10 @@ def test_a_forgotten_message_leaves_the_summary_and_recall(make, store, serve, i
     store.forget("t", state["messages"][0].id)
     assert len(invoke(agent, say(QUESTION))["messages"]) == 9
     assert "栀子" not in sent(provider)
-    assert "栀子" not in str(list(store.list(THREAD)))
+    with store._db.transaction() as sql:
+        tables = ("messages", "checkpoints", "writes", "blobs")
+        bodies = [body for table in tables for (body,) in sql(f"SELECT body FROM unfray_{table}")]
+    assert not any("栀子".encode() in store._codec.unseal(body) for body in bodies)
 
 
 @pytest.mark.parametrize("inner", [None, False])
@@ -336,6 +370,11 @@ def test_deepagents_own_memory_files_stay_and_fit(deep_agent, serve, invoke):
     assert all(text in sent(provider) for text in ("Always be kind.", SUMMARY))
     assert len(state["messages"]) == 40
     assert len(provider.refused) <= 1
+
+
+def test_it_is_not_combined_with_their_summarisation():
+    with pytest.raises(AssertionError, match="duplicate middleware"):
+        create_agent(ScriptedModel(), middleware=[SummarizationMiddleware(ScriptedModel()), MemoryMiddleware()])
 
 
 def test_it_takes_a_memory_and_nothing_else():

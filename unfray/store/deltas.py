@@ -34,7 +34,7 @@ def lacks_messages(record: Record, state: Mapping[str, Any]) -> bool:
 
 def with_messages(rows: Rows, record: Record, state: Mapping[str, Any]) -> Mapping[str, Any]:
     """For a new checkpoint that lacks them. LangGraph has saved its parent's writes by now."""
-    messages = replay(histories(rows, record, ["messages"], from_replayed=True)["messages"])
+    messages = replay(histories(rows, record, ["messages"], for_store=True)["messages"])
     return state if messages is None else {**state, "messages": messages, REPLAYED: []}
 
 
@@ -49,17 +49,20 @@ def replay(history: DeltaChannelHistory) -> list[Any] | None:
 
 
 def histories(
-    rows: Rows, record: Record, channels: Collection[str], *, from_replayed: bool = False
+    rows: Rows, record: Record, channels: Collection[str], *, for_store: bool = False
 ) -> dict[str, DeltaChannelHistory]:
-    """Each channel's last value in a checkpoint's ancestors, and the writes since. No other value is loaded."""
+    """Each channel's last value in a checkpoint's ancestors, and the writes since.
+
+    `for_store`, the messages that the store has replayed count as a value. They are shared, and must not be changed.
+    """
     found = {name: DeltaChannelHistory(writes=[]) for name in channels}
-    unseeded = dict(found)
+    unseeded, read = dict(found), rows.peek if for_store else rows.load
     for older in islice(records.lineage(rows, record), 1, None):
         writes = records.writes_of(rows, older)
         for name, history in list(unseeded.items()):
             history["writes"][:0] = [write for write in writes if write[1] == name]
-            if name in older.lists and (from_replayed or name != "messages" or REPLAYED not in older.values):
-                unseeded.pop(name)["seed"] = rows.load(older.lists[name])
+            if name in older.lists and (for_store or name != "messages" or REPLAYED not in older.values):
+                unseeded.pop(name)["seed"] = read(older.lists[name])
             elif name in older.values:
                 unseeded.pop(name)["seed"] = records.value_of(rows, older, name)
         if not unseeded:
