@@ -116,7 +116,7 @@ def test_a_deep_agent_keeps_its_messages_their_times_and_its_files(source, store
     )
     for day, text in enumerate(["Write", "Sure?"]):
         on_day(day)
-        state = old.invoke(say(text), THREAD)
+        state = old.invoke({"messages": text}, THREAD)  # deepagents gives it no id
     assert store.copy_from(source) == [Copied(id="t", messages=6)]
     assert [(time_of(message) - DAY).days for message in store.messages("t")] == [0, 0, 0, 0, 1, 1]
     after = create(ScriptedModel([call("read_file", file_path="/a"), "Read"]), checkpointer=store).invoke(

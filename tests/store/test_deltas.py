@@ -119,7 +119,7 @@ def test_a_thread_that_was_stored_without_its_transcript_has_it_after_the_next_t
     graph = echo().compile(store)
     with monkeypatch.context() as as_released:
         as_released.setattr("unfray.store.deltas.lacks_messages", lambda *_: False)
-        as_released.setattr("unfray.store.deltas.with_plain_snapshot", dict)
+        as_released.setattr("unfray.store.deltas.with_plain_snapshot", lambda state, _: state)
         for turn in range(4):
             ask(graph, turn)
     assert store.messages("t") == []
@@ -136,5 +136,9 @@ def test_a_deep_agents_thread_is_listed_searched_and_exported(store, run):
     assert (info.title, info.messages, info.turns) == ("我外婆喜欢栀子花", 6, 2)
     assert info.usage["total_tokens"] == sum(m.usage_metadata["total_tokens"] for m in state["messages"][1::2])
     assert [hit.position for hit in store.search("外婆")] == [0]
-    assert dumps(store.messages("t"), "json") == dumps(state["messages"], "json")
-    assert "/a.txt" in state["files"]
+    assert dumps(store.messages("t"), "openai") == dumps(state["messages"], "openai")
+
+    store.forget("t", store.messages("t")[0].id)  # deepagents gave it no id
+    assert "外婆" not in str(list(store.list(THREAD)))
+    after = agent.get_state(THREAD).values
+    assert (after["messages"], after["files"]) == (state["messages"][1:], state["files"])

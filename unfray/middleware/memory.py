@@ -59,10 +59,10 @@ class MemoryMiddleware(AgentMiddleware[State, Any, Any]):
         return "SummarizationMiddleware"
 
     def before_agent(self, state: State, runtime: Runtime[Any]) -> dict[str, Any] | None:
-        return dating_update(state["messages"])
+        return dating_update(state["messages"], get_config())
 
     async def abefore_agent(self, state: State, runtime: Runtime[Any]) -> dict[str, Any] | None:
-        return dating_update(state["messages"])
+        return dating_update(state["messages"], get_config())
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]

@@ -4,11 +4,14 @@ deepagents keeps its messages so. The store replays them as each checkpoint come
 The graph still replays them with its own reducer, unless the store has changed the transcript.
 """
 
+import json
+import uuid
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import Any
 
+from langchain_core.messages import BaseMessage
 from langgraph.channels import DeltaChannel
 from langgraph.checkpoint.base import DeltaChannelHistory
 
@@ -20,11 +23,22 @@ from unfray.store.rows import Rows
 from unfray.upstream import DeltaSnapshot, messages_delta_reducer
 
 
-def with_plain_snapshot(state: Mapping[str, Any]) -> Mapping[str, Any]:
+def with_ids(messages: Sequence[BaseMessage], thread_id: str) -> list[BaseMessage]:
+    """deepagents gives a text or a tuple no id, and a message is forgotten by its id. Every replay makes the same."""
+    named: list[BaseMessage] = []
+    for message in messages:
+        if not message.id:
+            place = json.dumps([thread_id, named[-1].id if named else None])
+            message = message.model_copy(update={"id": str(uuid.uuid5(uuid.NAMESPACE_OID, place))})
+        named.append(message)
+    return named
+
+
+def with_plain_snapshot(state: Mapping[str, Any], thread_id: str | None = None) -> Mapping[str, Any]:
     """A snapshot of messages as a list, whose messages are written once. A DeltaChannel takes either."""
     snapshot = state.get("messages")
     if isinstance(snapshot, DeltaSnapshot) and type(snapshot.value) is list and all(map(is_message, snapshot.value)):
-        return {**state, "messages": snapshot.value}
+        return {**state, "messages": snapshot.value if thread_id is None else with_ids(snapshot.value, thread_id)}
     return state
 
 
@@ -35,7 +49,7 @@ def lacks_messages(record: Record, state: Mapping[str, Any]) -> bool:
 def with_messages(rows: Rows, record: Record, state: Mapping[str, Any]) -> Mapping[str, Any]:
     """For a new checkpoint that lacks them. LangGraph has saved its parent's writes by now."""
     messages = replay(histories(rows, record, ["messages"], for_store=True)["messages"])
-    return state if messages is None else {**state, "messages": messages, REPLAYED: []}
+    return state if messages is None else {**state, "messages": with_ids(messages, rows.name), REPLAYED: []}
 
 
 def replay(history: DeltaChannelHistory) -> list[Any] | None:

@@ -101,7 +101,7 @@ class Saver(Database, BaseCheckpointSaver[int]):
         noted = dict(get_serializable_checkpoint_metadata(config, metadata))
         noted = {name: value for name, value in noted.items() if name in metadata or not _is_secret(name)}
         record = Record(checkpoint["id"], ns, get_checkpoint_id(config), head, noted)
-        state = deltas.with_plain_snapshot(checkpoint["channel_values"])
+        state = deltas.with_plain_snapshot(checkpoint["channel_values"], thread_id)
         if deltas.lacks_messages(record, state):
             with suppress(NoSuchThread), self._open(thread_id, ns=ns) as rows:
                 state = deltas.with_messages(rows, record, state)

@@ -116,13 +116,15 @@ class _Line:
 
     def dated(self, messages: Sequence[BaseMessage]) -> list[BaseMessage]:
         """Each with a time, and an id of its own."""
-        dated, ids = [], set[str | None]([None, ""])
-        for key, message in zip(_keys(messages), messages, strict=True):
-            time = time_of(message) or self.times.get(key, _time(self.last)).replace(microsecond=0)
-            dated.append(copy := marked(message, timestamp=time.isoformat()))
+        dated, ids, following = [], set[str | None]([None, ""]), _time(self.last)
+        for key, message in reversed(list(zip(_keys(messages), messages, strict=True))):
+            came = self.times.get(key, following)
+            following = came if message.id else min(came, following)  # only a later snapshot may have shown it
+            copy = marked(message, timestamp=(time_of(message) or following.replace(microsecond=0)).isoformat())
             copy.id = str(uuid.uuid4()) if copy.id in ids else copy.id
             ids.add(copy.id)
-        return dated
+            dated.append(copy)
+        return dated[::-1]
 
 
 def _latest(source: Source, line: _Line, ns: str) -> Latest:
