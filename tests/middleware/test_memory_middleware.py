@@ -372,6 +372,15 @@ def test_deepagents_own_memory_files_stay_and_fit(deep_agent, serve, invoke):
     assert len(provider.refused) <= 1
 
 
+def test_in_our_own_agent_it_sets_the_memory(serve, invoke):
+    provider = serve(replies())
+    invoke(
+        unfray.create_agent(provider.model(), middleware=[MemoryMiddleware(Memory(max_messages=4))]), [*LONG, QUESTION]
+    )
+    assert all(text in sent(provider) for text in (FACT, SUMMARY))
+    assert len(provider.requests) == 2
+
+
 def test_it_is_not_combined_with_their_summarisation():
     with pytest.raises(AssertionError, match="duplicate middleware"):
         create_agent(ScriptedModel(), middleware=[SummarizationMiddleware(ScriptedModel()), MemoryMiddleware()])

@@ -27,11 +27,11 @@ from unfray.middleware.sending import send_fitted
 from unfray.middleware.state import State, memory_in, update_for
 from unfray.middleware.tools import format_schemas, langchain_tool, schemas_of
 from unfray.middleware.transcript import transcript_of
-from unfray.models.caching import marks_in
 from unfray.models.call import Caller
 from unfray.models.endpoint import Endpoint, Models, Request
 from unfray.models.lessons import Quirk
 from unfray.models.tokens import TokenEstimator
+from unfray.nodes.viewing import in_blocks
 from unfray.runs import Run, checkpoint_of
 from unfray.runtime.nesting import earlier_memory, keep_memory
 from unfray.runtime.ownership import claim_thread
@@ -82,7 +82,6 @@ class MemoryMiddleware(AgentMiddleware[State, Any, Any]):
         view = conversation.shown(await _remember(step, state, self._preamble(request, endpoint), config))
 
         async def send(fitted: Request) -> ModelResponse[Any]:
-            fitted.account = fitted.account and conversation.account(fitted.account)
             return cast(
                 ModelResponse[Any], await call_sync_or_async(handler, handler, self._overridden(request, fitted))
             )
@@ -106,7 +105,7 @@ class MemoryMiddleware(AgentMiddleware[State, Any, Any]):
         own = [tool for tool in request.tools if self._is_own(tool) and Quirk.NO_TOOLS not in endpoint.lessons]
         tools = schemas_of([tool for tool in request.tools if not self._is_own(tool)]) + format_schemas(request)
         history = {schema["function"]["name"]: schema for schema in schemas_of(own)}
-        return Preamble(text_of(prompt), marks_in([prompt]), tools, history)
+        return Preamble(text_of(prompt), in_blocks(prompt), tools, history)
 
     def _overridden(self, request: ModelRequest[Any], fitted: Request) -> ModelRequest[Any]:
         messages: list[Any] = list(fitted.messages)
