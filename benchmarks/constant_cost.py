@@ -26,7 +26,7 @@ from unfray.testing import ScriptedModel, author
 
 MEASURED = 60  # pieces of work, on each side
 THREAD: Any = {"configurable": {"thread_id": "t"}, "recursion_limit": 10**9}
-TABLES = ("messages", "checkpoints", "writes", "blobs", "postings", "memos")
+TABLES = ("messages", "checkpoints", "writes", "blobs", "postings", "entries", "memos")
 WORDS = ["".join(random.Random(seed).choices("abcdefghijklmnop", k=6)) for seed in range(3000)]
 WEIGHTS = [1 / rank for rank in range(1, len(WORDS) + 1)]  # as in real text, a few words are common
 TASK = "Build a trading bot"
@@ -158,6 +158,7 @@ def novel(store: ThreadStore) -> Work:
 
 CASES = {
     "play, a round of one long stream": Case(streamed_play, 10, 1000, 10),
+    "play, a round once recall has enough to quote": Case(streamed_play, 200, 1000, MEASURED),
     "play, a run with a person's instruction": Case(instructed_play, 10, 1000, 10),
     "play, RolePlaying.step": Case(stepped_play, 10, 1000, 10),
     "no budget, a round while the window fills": Case(partial(streamed_play, memory=Memory()), 10, 200, 10),

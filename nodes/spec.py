@@ -10,6 +10,7 @@ from langchain_core.runnables import RunnableConfig
 
 from unfray.errors import ConfigError
 from unfray.memory import Memory
+from unfray.memory.options import page_of
 from unfray.memory.step import MemoryStep
 from unfray.memory.transcript import Transcript
 from unfray.models.endpoint import ModelLike, Models
@@ -79,5 +80,4 @@ class AgentSpec:
         return transcript_in(state, config)
 
     def _page(self) -> tuple[int, TokenEstimator]:
-        endpoint = run_sync(self.models.endpoints())[0]
-        return min(endpoint.budget_within(self.memory.max_tokens) // 5, 4000), endpoint.estimator
+        return page_of(self.memory, run_sync(self.models.endpoints())[0])
