@@ -46,11 +46,10 @@ async def answer(spec: AgentSpec, state: AgentState, step: Step, wrap: WrapModel
     fresh, caller = opens_turn(state), step.caller
     if fresh and state.get("turn") != {}:  # a graph with no memory node, which would have done this
         step.restart_usage()
-    answered = [] if fresh else limits.last_round(state["messages"])
-    step.add_usage(*(marks_of(result).get("usage") for _, result in answered))
-    if needs_no_reply(spec, state, answered):
+    if not fresh and HAS_SPOKEN not in state and ends_with_round(spec, state, step):  # with hooks, a node has asked
         return {"stop_reason": StopReason.DONE.value}
 
+    answered = [] if fresh else limits.last_round(state["messages"])
     turn = limits.advanced({} if fresh else state.get("turn", {}), answered)
     limit, question = limits.limit_reached(spec.caps, turn, step.usage), question_of(state)
     view = await with_recalled(await view_of(spec, state, step), state, step.transcript, step.config)
@@ -80,6 +79,8 @@ async def answer(spec: AgentSpec, state: AgentState, step: Step, wrap: WrapModel
     if update:
         await keep_memory({**state, **update}, step.transcript, step.config)
     update["turn"] = turn if goes_on else {"steps": turn["steps"]}
+    if spec.format and any(call["name"] in spec.format.variants for call, _ in answered):
+        update["structured_response"] = None  # it was wrong, or a hook has asked for another
     if state.get("recalled") and not goes_on:
         update["recalled"] = []
     if reply is None:
@@ -90,10 +91,13 @@ async def answer(spec: AgentSpec, state: AgentState, step: Step, wrap: WrapModel
     return update | recorded(spec, response)
 
 
-def needs_no_reply(spec: AgentSpec, state: AgentState, answered: limits.Round) -> bool:
-    """Whether the turn ends with these results, as they return directly or came beside the structured response."""
-    if answered and spec.format and state.get("structured_response") is not None:
-        return any(call["name"] in spec.format.variants for call, _ in answered)
+def ends_with_round(spec: AgentSpec, state: AgentState, step: Step) -> bool:
+    """Count what the last tools used. Their results end the turn if they return directly, or came beside its answer."""
+    answered = limits.last_round(state["messages"])
+    step.add_usage(*(marks_of(result).get("usage") for _, result in answered))
+    answers = spec.format.variants if spec.format and state.get("structured_response") is not None else ()
+    if any(call["name"] in answers for call, _ in answered):
+        return True
     tools = [result.status == "success" and spec.toolbox.get(result.name or call["name"]) for call, result in answered]
     return bool(tools) and all(tool and tool.return_direct for tool in tools)
 

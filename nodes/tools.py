@@ -66,9 +66,7 @@ def wrapped_tool_node(spec: AgentSpec, wrap: WrapTool | None) -> Node:
                 await attempts.note_paused(config, call["id"], task.usage)
             raise
         except Exception as error:
-            if not any(error is raised for raised in task.errors):
-                raise
-            output = _failure(call, _reported(error, call["name"]))
+            output = task.result_of(error)
         return _as_updates(output, call, task.preface, task.usage)
 
     return task_node(tools, "tools")
@@ -127,6 +125,12 @@ class ToolTask:
             raise
         finally:
             self.usage = watch.usage
+
+    def result_of(self, error: Exception) -> ToolMessage:
+        """The result that tells the model of the tool's own error. Any other is raised."""
+        if not any(error is raised for raised in self.errors):
+            raise error
+        return _failure(self.call, _reported(error, self.call["name"]))
 
     def runtime(self, state: Any, config: RunnableConfig) -> ToolRuntime[Any, Any]:
         shared = {name: getattr(config["configurable"][CONFIG_KEY_RUNTIME], name) for name in _SHARED_WITH_TOOLS}

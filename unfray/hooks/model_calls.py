@@ -17,6 +17,7 @@ from unfray.hooks.hook import Hook
 from unfray.hooks.messages import changes_in, copies, copy_of, placed
 from unfray.hooks.strategies import as_strategy, format_for
 from unfray.hooks.toolbox import Toolbox
+from unfray.memory.transcript import Transcript
 from unfray.memory.viewing import question_of
 from unfray.models.endpoint import Models
 from unfray.nodes.calling import ModelCall
@@ -27,7 +28,7 @@ from unfray.nodes.state import AgentState
 from unfray.nodes.viewing import in_blocks, prompt_of, system_text
 from unfray.runtime.intake import entered
 from unfray.runtime.step import Step
-from unfray.sync_bridge import call_user_code
+from unfray.sync_bridge import call_user_code, offload
 from unfray.upstream import CONFIG_KEY_RUNTIME
 
 Request = ModelRequest[Any]
@@ -52,19 +53,24 @@ class ModelWrapper:
             runtime=step.config["configurable"][CONFIG_KEY_RUNTIME],
         )
 
+        made: set[str | None] = set()
+
         async def innermost(request: Request) -> Response:
             models = call.models if request.model is first else self._models_for(request.model)
             try:
-                return await send(self._as_call(request, replace(call, models=models), question_of(state)))
+                response = await send(self._as_call(request, replace(call, models=models), question_of(state)))
             except ModelError as error:
                 raise for_hooks(error) from None
+            made.update(message.id for message in response.messages)
+            return response
 
         step.caller.leaves_unknown_errors = True
         given, known = request.messages, {message.id for message in request.messages}
         response = await _through(self._hooks, innermost, request)
         commands = [replace(command, update=changes_in(command.update, state)) for command in response.commands]
         added = [message for message in given if message.id not in known]  # LangChain keeps these too
-        return Response([entered(message) for message in (*added, *response.messages)], response.structured, commands)
+        said = await _as_new(response.messages, made, step.transcript)
+        return Response([entered(message) for message in (*added, *said)], response.structured, commands)
 
     def _models_for(self, model: Any) -> Models:
         if not (models := self._others.get(id(model))):
@@ -110,6 +116,14 @@ async def _through(hooks: Sequence[Hook], innermost: Any, request: Request) -> R
     if not isinstance(result, ModelResponse):
         raise ConfigError(f"{hooks[0].node} must return a ModelResponse or an AIMessage, not {type(result).__name__}.")
     return Response(result.result, result.structured_response, inner)
+
+
+async def _as_new(messages: Sequence[BaseMessage], made: set[str | None], transcript: Transcript) -> list[BaseMessage]:
+    """A cache gives an earlier reply again. Under its old id it would replace that, and leave this question open."""
+    others = [message.id for message in messages if message.id and message.id not in made]
+    taken = {message.id for message in (await offload(transcript.locate, others)).values()} if others else set()
+    anew = {"id": None, "usage_metadata": None, "response_metadata": {}}
+    return [message.model_copy(update=anew) if message.id in taken else message for message in messages]
 
 
 def _as_message(prompt: str | BaseMessage | None) -> SystemMessage | None:

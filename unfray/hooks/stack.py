@@ -21,7 +21,8 @@ from unfray import nodes
 from unfray.errors import ConfigError
 from unfray.hooks.hook import Hook, hooks_named
 from unfray.hooks.model_calls import ModelWrapper
-from unfray.hooks.steps import END_TURN, begin_turn, end_round, end_turn, hook_node
+from unfray.hooks.personal_data import Scrubber
+from unfray.hooks.steps import BEGIN_TURN, END_TURN, begin_turn, end_round, end_turn, hook_node
 from unfray.hooks.strategies import format_for
 from unfray.hooks.tool_calls import ToolWrapper
 from unfray.hooks.toolbox import Toolbox
@@ -66,29 +67,30 @@ class Stack:
         around_model, around_tool = self._hooks("wrap_model_call"), self._hooks("wrap_tool_call")
         toolbox = Toolbox(spec, may_grow=bool(around_tool))
         wrap_model = ModelWrapper(spec, around_model, toolbox, self._response_format) if around_model else None
-        graph.add_node("begin_turn", begin_turn())
+        scrubber = Scrubber(self._middleware)
+        graph.add_node(BEGIN_TURN, begin_turn(scrubber))
         graph.add_node("memory", nodes.memory_node(spec))
         graph.add_node("model", wrapped_model_node(spec, wrap_model))
         graph.add_node("tools", wrapped_tool_node(spec, ToolWrapper(around_tool, toolbox) if around_tool else None))
         graph.add_node("end_round", end_round(spec))
-        graph.add_node(END_TURN, end_turn())
+        graph.add_node(END_TURN, end_turn(scrubber))
 
         before_model, after_agent = self._hooks("before_model"), self._hooks("after_agent")[::-1]
-        routes = _Routes(graph, _first(before_model, "memory"), _first(after_agent, END_TURN))
+        routes = _Routes(graph, scrubber, _first(before_model, "memory"), _first(after_agent, END_TURN))
         routes.chain(before_model, "memory")
         routes.chain(after_agent, END_TURN)
         first, replied = routes.chain(self._hooks("before_agent"), routes.loop), "model"
-        graph.add_edge(START, "begin_turn")
+        graph.add_edge(START, BEGIN_TURN)
         graph.add_edge("memory", "model")
         graph.add_edge("tools", "end_round")
         graph.add_conditional_edges("end_round", routes.after_round, [routes.loop, routes.exit])
         graph.add_edge(END_TURN, END)
         if spec.review is None:
-            graph.add_edge("begin_turn", first)
+            graph.add_edge(BEGIN_TURN, first)
         else:
             graph.add_node("review_message", nodes.review_message_node(spec))
             graph.add_node(replied := "review_answer", nodes.review_answer_node(spec))
-            graph.add_edge("begin_turn", "review_message")
+            graph.add_edge(BEGIN_TURN, "review_message")
             graph.add_conditional_edges("review_message", nodes.route_message, {"memory": first, END: END})
             graph.add_edge("model", replied)
         if after_model := self._hooks("after_model")[::-1]:
@@ -107,11 +109,12 @@ class Stack:
 @dataclass
 class _Routes:
     graph: Builder
+    scrubber: Scrubber
     loop: str  # the node at which the way to each model call begins
     exit: str  # and the way out
 
     def add(self, hook: Hook) -> None:
-        self.graph.add_node(hook.node, hook_node(hook), trace_policy=hook.middleware.trace_policy)
+        self.graph.add_node(hook.node, hook_node(hook, self.scrubber), trace_policy=hook.middleware.trace_policy)
 
     def chain(self, hooks: Sequence[Hook], after: str) -> str:
         """Add the hooks in a row. Gives the node at which it is entered."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
-from langchain.agents.middleware import ToolErrorMiddleware, ToolRetryMiddleware
+from langchain.agents.middleware import PIIMiddleware, ToolErrorMiddleware, ToolRetryMiddleware
 from langchain_core.messages import ToolCall
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
@@ -32,4 +32,13 @@ class ToolWrapper:
 
         call, state = cast(ToolCall, {**task.call, "args": dict(task.call["args"])}), copy_of(task.state)
         tool = self.toolbox.by_name.get(call["name"])
-        return await through(self.hooks, run, ToolCallRequest(call, tool, state, task.runtime(state, task.config)))
+        request = ToolCallRequest(call, tool, state, task.runtime(state, task.config))
+        try:
+            return await through(self.hooks, run, request)
+        except Exception as error:
+            failure = task.result_of(error)
+
+        async def fail(_: ToolCallRequest) -> Any:
+            return failure
+
+        return await through([hook for hook in self.hooks if isinstance(hook.middleware, PIIMiddleware)], fail, request)

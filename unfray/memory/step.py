@@ -122,6 +122,8 @@ class MemoryStep:
             await self._note_in_state(state, caller)
         elif unread.messages:
             withheld, show_known = fold.get("withheld", {}), not fold.get("profile_refused")
+            held = {message.id: message for message in state["messages"]}  # a parent graph has yet to save a redaction
+            unread = unread._replace(messages={row: held.get(each.id, each) for row, each in unread.messages.items()})
             try:
                 await read_for_profile(caller, self.summary_models, branch, unread, withheld, show_known=show_known)
             except (ConfigError, ModelError) as error:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from langgraph.types import Interrupt
+
 from unfray.upstream import INTERRUPT
 
 
@@ -28,6 +30,11 @@ def mode_of(chunk: Any, asked: str | Sequence[str]) -> str:
 def is_from_subgraph(chunk: Any) -> bool:
     namespace = chunk["ns"] if _is_typed(chunk) else chunk[0] if isinstance(chunk, tuple) else ()
     return isinstance(namespace, tuple) and bool(namespace)
+
+
+def pauses_in(chunk: Any) -> Sequence[Interrupt]:
+    pauses: Sequence[Interrupt] = (_is_typed(chunk) and chunk.get("interrupts")) or payload_of(chunk)[INTERRUPT]
+    return pauses
 
 
 def is_pause(chunk: Any) -> bool:

@@ -1,6 +1,7 @@
 """The run wrapper. A checkpointer never learns that a run began or ended, so the graph sees to both."""
 
 import logging
+from collections import Counter
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any
@@ -15,10 +16,10 @@ from unfray.errors import ConfigError
 from unfray.kinds import KIND, OFFSET, GraphKind, kind_named
 from unfray.memory.transcript import StateTranscript
 from unfray.models.redaction import with_redaction
-from unfray.runs import RUN, Cancelled, Run, StopReason, run_of
+from unfray.runs import RUN, Cancelled, Run, StopReason, config_for, open_pauses, run_of
 from unfray.runtime.channels import takes_messages
 from unfray.runtime.checkpointers import thread_of
-from unfray.runtime.chunks import catch_up, is_pause, payload_of
+from unfray.runtime.chunks import catch_up, is_pause, pauses_in, payload_of
 from unfray.runtime.intake import admit, as_state
 from unfray.runtime.nesting import outputs_for_parent
 from unfray.runtime.ownership import USER_SCOPE, claim_thread, refuse_other_user
@@ -37,7 +38,13 @@ from unfray.sync_bridge import (
     shielded,
     stream_sync_or_async,
 )
-from unfray.upstream import CONFIG_KEY_DURABILITY, CONFIG_KEY_TASK_ID, ensure_config, patch_configurable
+from unfray.upstream import (
+    CONFIG_KEY_CHECKPOINTER,
+    CONFIG_KEY_DURABILITY,
+    CONFIG_KEY_TASK_ID,
+    ensure_config,
+    patch_configurable,
+)
 
 log = logging.getLogger("unfray")
 
@@ -114,14 +121,28 @@ class ThreadGraph(CompiledStateGraph[Any, Any, Any, Any]):
                 if run.outer and isinstance(error, GraphInterrupt):  # a subgraph pauses its parent
                     run.outer.paused = True
                 await shielded(_wind_up(chunks, turn, run, _reason_for(error)))
+                if isinstance(error, GraphInterrupt) and len(error.args[0]) > 1:
+                    places = await self._places_of_pauses(merged, run)
+                    error.args = (tuple(sorted(error.args[0], key=lambda pause: places[pause.id])),)
                 raise
             if turn:
                 await shielded(turn.close(run, None))
             elif run.namespace and (own_part := self._thread(merged, run.namespace)):
                 await shielded(own_part.end_turn())
+            if len(pauses) > 1:
+                places = await self._places_of_pauses(merged, run)
+                pauses.sort(key=lambda chunk: max((places[pause.id] for pause in pauses_in(chunk)), default=0))
         for chunk in pauses:  # only now, so that whoever reads one can answer it at once
             self._show_as_paused(payload_of(chunk), run, options.get("output_keys") or self.output_channels)
             yield chunk
+
+    async def _places_of_pauses(self, merged: RunnableConfig, run: Run) -> Counter[str]:
+        """By their ids. LangGraph shows pauses as their tasks end, but a list of decisions follows the calls' order."""
+        if not (thread := self._thread(merged)):
+            return Counter()
+        address = config_for(thread.id, checkpoint_ns=run.namespace, **{CONFIG_KEY_CHECKPOINTER: thread.saver})
+        state = await call_sync_or_async(super().get_state, super().aget_state, address)
+        return Counter({pause.id: at for at, pause in enumerate(open_pauses(state.tasks))})
 
     async def _input_for(self, given: Any, turn: Turn | None, merged: RunnableConfig) -> Any:
         given = as_state(given) if takes_messages(self) else given
