@@ -1,6 +1,7 @@
 """LangChain's own middleware."""
 
 import asyncio
+from contextlib import suppress
 
 import pytest
 from langchain.agents.middleware import (
@@ -14,11 +15,15 @@ from langchain.agents.middleware import (
     TodoListMiddleware,
     ToolCallLimitMiddleware,
     ToolRetryMiddleware,
+    before_agent,
 )
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, StateGraph
 from langgraph.types import Command
 
 from unfray import Memory, create_agent
+from unfray.graphs import compile_graph
+from unfray.nodes import AgentState, agent_node
 from unfray.testing import Failure, Reply, ScriptedModel, call
 
 EMAIL = "mei.lin@example.com"
@@ -92,6 +97,57 @@ def test_a_blocked_message_neither_jams_its_thread_nor_reaches_another(run, stor
     assert leaks(model) == []
 
 
+def test_a_block_takes_out_all_that_it_would_block_and_nothing_else(store):
+    pii = PIIMiddleware("email", strategy="block")
+    graph = create_agent(ScriptedModel(echoing), [address_book], middleware=[pii], checkpointer=store)
+    before = graph.invoke("Look it up", THREAD)["messages"]
+    with pytest.raises(PIIDetectionError):
+        graph.invoke([f"Write to {EMAIL} .", "And to bo@example.org ."], THREAD)
+    assert store.messages("t") == before
+
+
+@pytest.mark.parametrize("strategy", ["redact", "block"])
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_turn_that_never_reaches_the_pii_hook_leaks_nothing(run, store, strategy, fails):
+    @before_agent(can_jump_to=["end"])
+    def guard(state, runtime):
+        if "密码" in state["messages"][-1].text:
+            assert not fails
+            return {"jump_to": "end", "messages": [("assistant", "不能说。")]}
+        return None
+
+    model, stack = ScriptedModel(echoing), [PIIMiddleware("email", strategy=strategy), guard]
+    graph = create_agent(model, middleware=stack, memory=Memory(scope="user"), checkpointer=store)
+    graph = graph.with_config(configurable={"user_id": "mei"})
+    with suppress(AssertionError):
+        run(graph, f"我的邮箱 {EMAIL} 的密码是什么？")
+    run(graph, "我的邮箱是什么？", "other")
+    assert ("[REDACTED_EMAIL]" in model.requests[-1][-1].text, leaks(model)) == (strategy == "redact", [])
+
+
+def test_a_tools_error_is_redacted_before_it_is_streamed(store):
+    def find() -> str:
+        """Find."""
+        raise KeyError(EMAIL)
+
+    pii = PIIMiddleware("email", apply_to_tool_results=True)
+    graph = create_agent(ScriptedModel([call("find"), "ok"]), [find], middleware=[pii], checkpointer=store)
+    streamed = str(list(graph.stream("Go", THREAD, stream_mode=["messages", "updates", "values"])))
+    assert ("KeyError: '[REDACTED_EMAIL]'" in streamed, EMAIL in streamed) == (True, False)
+
+
+@pytest.mark.parametrize("strategy", ["redact", "block"])
+@pytest.mark.parametrize("as_node", [agent_node, lambda agent: agent])
+def test_in_a_parent_graph_it_neither_leaks_nor_jams(store, as_node, strategy):
+    model, pii = ScriptedModel(echoing), PIIMiddleware("email", strategy=strategy)
+    agent = create_agent(model, middleware=[pii], memory=Memory(scope="user", entities=True))
+    graph = compile_graph(StateGraph(AgentState).add_node("agent", as_node(agent)).add_edge(START, "agent"), store)
+    with suppress(PIIDetectionError):
+        graph.invoke(f"My address is {EMAIL} .", as_mei("t"))
+    assert graph.invoke("What is my address?", as_mei("t"))["messages"][-1].text == "ok"
+    assert (leaks(model), EMAIL in str(store.messages("t"))) == ([], False)
+
+
 async def test_a_reply_that_is_to_be_redacted_is_neither_streamed_nor_kept_on_a_cancel(store):
     model = ScriptedModel([Reply(f"Write to {EMAIL} today."), Reply(f"{EMAIL} " * 50, delay=0.02)])
     graph = create_agent(model, middleware=[PIIMiddleware("email", apply_to_output=True)], checkpointer=store)
@@ -119,6 +175,17 @@ def test_a_list_of_decisions_answers_either_kind_of_approval(run, store, asker):
     results = [message.text for message in store.messages("t") if message.type == "tool"]
     assert ["Not Ann." in results[0], results[1].endswith("Paid 梅"), results[2]] == [True, True, "Paid Cy"]
     assert (store.state("t")["stop_reason"], store.state("t")["usage"]["calls"]) == ("done", 2)
+
+
+@pytest.mark.parametrize("wrong", ["approve", {"decisions": []}, {"decisions": [{"type": "maybe"}]}])
+def test_a_decision_that_their_hook_cannot_read_can_be_given_again(run, store, wrong):
+    model, hook = ScriptedModel([call("pay", to="Ann"), "ok"]), HumanInTheLoopMiddleware({"pay": True})
+    graph = create_agent(model, [pay], middleware=[hook], checkpointer=store)
+    run(graph, "Pay Ann")
+    with pytest.raises((TypeError, ValueError)):
+        run(graph, Command(resume=wrong))
+    run(graph, Command(resume={"decisions": [{"type": "approve"}]}))
+    assert store.messages("t")[-2].text == "Paid Ann"
 
 
 def test_a_paused_result_shows_the_calls_that_finished(store):

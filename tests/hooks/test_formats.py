@@ -6,6 +6,9 @@ from typing import TypedDict
 import pytest
 from langchain.agents.structured_output import ProviderStrategy, StructuredOutputValidationError, ToolStrategy
 from langchain_core.messages import SystemMessage
+from langchain_core.tools import tool
+from langgraph.prebuilt import ToolRuntime
+from langgraph.types import Command
 from pydantic import BaseModel
 
 from unfray import Memory, create_agent
@@ -121,3 +124,27 @@ def test_a_system_message_keeps_its_blocks_before_the_summary():
     graph.invoke([*[("user", "Hi"), ("assistant", "ok")] * 3, "Well?"])
     *own, summary = model.requests[-1][0].content
     assert (own, "this and that" in summary["text"]) == (blocks, True)
+
+
+def test_a_provider_gets_only_the_text_blocks_of_a_system_message(serve):
+    provider, image = serve(["ok"]), {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+    blocks = [{"type": "text", "text": "规则", "id": "lc_1"}, image, {"cachePoint": {"type": "default"}}, "More."]
+    create_agent(provider.model(), system_prompt=SystemMessage(blocks)).invoke("Hi")
+    sent = provider.requests[0]["messages"][0]["content"]
+    assert sent == [{"type": "text", "text": "规则"}, {"type": "text", "text": "More."}]
+
+
+def test_a_providers_own_tool_is_sent_as_it_is(serve):
+    provider = serve([call("ping"), "ok"])
+    create_agent(provider.model(), [ping, {"type": "web_search"}]).invoke("Hi")
+    assert [body["tools"][1] for body in provider.requests] == [{"type": "web_search"}] * 2
+
+
+def test_a_tool_that_returns_directly_may_set_the_structured_response():
+    @tool(return_direct=True)
+    def give_up(runtime: ToolRuntime) -> Command:
+        """Give up."""
+        return Command(update={"structured_response": Refusal(why="No")})
+
+    state = create_agent(ScriptedModel([call("give_up")]), [give_up], response_format=Refusal).invoke("Hi")
+    assert (state["structured_response"], state["stop_reason"]) == (Refusal(why="No"), "done")

@@ -20,8 +20,9 @@ from langchain.agents.middleware import (
     wrap_tool_call,
 )
 from langchain.agents.middleware.types import PrivateStateAttr
+from langchain.agents.structured_output import ToolStrategy
 from langchain_core.exceptions import ModelAuthenticationError
-from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, SystemMessage, ToolMessage
 from langchain_core.tools import tool
 from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command
@@ -110,6 +111,66 @@ def test_a_hook_that_changes_a_message_in_place_changes_no_record(store):
         "LOUD",
         *["quiet"] * 2,
     ]
+
+
+def test_nor_does_one_that_changes_a_block_in_place(store):
+    @wrap_model_call
+    def shout(request, handler):
+        request.messages[0].content[0]["text"] += "!"
+        return handler(request)
+
+    model = ScriptedModel(["ok", "ok"])
+    graph = create_agent(model, middleware=[shout], checkpointer=store)
+    graph.invoke([HumanMessage([{"type": "text", "text": "quiet"}])], THREAD)
+    assert graph.invoke("More", THREAD)["messages"][0].text == "quiet"
+    assert [sent[0].text for sent in model.requests] == ["quiet!"] * 2
+
+
+def test_a_cached_reply_is_a_new_message_each_time(store):
+    cache = {}
+
+    @wrap_model_call
+    def cached(request, handler):
+        question = request.messages[-1].text
+        return cache.get(question) or cache.setdefault(question, handler(request))
+
+    model, memory = ScriptedModel(lambda _: "好"), Memory(max_messages=4, summary=False)
+    graph = create_agent(model, middleware=[cached], memory=memory, checkpointer=store)
+    for text in "甲甲乙丙丁戊甲":
+        graph.invoke(text, THREAD)
+    assert [message.type for message in store.messages("t")] == ["human", "ai"] * 7
+    assert (len({message.id for message in store.messages("t")}), len(model.requests)) == (14, 5)
+
+
+def test_removing_an_unknown_message_leaves_the_state_readable(store):
+    hook = before_model(lambda *_: {"messages": [RemoveMessage(id="gone")]})
+    graph = create_agent(ScriptedModel(), middleware=[hook], checkpointer=store)
+    with pytest.raises(ConfigError, match="'gone'"):
+        graph.invoke("Hi", THREAD)
+    assert graph.get_state(THREAD).values["stop_reason"] == "error"
+
+
+@pytest.mark.parametrize("ending", ["structured", "direct"])
+def test_a_hook_can_ask_again_after_a_result_that_ended_the_turn(ending):
+    schema = {"title": "weather", "type": "object", "properties": {"city": {"type": "string"}}}
+    direct = {"tools": [tool(weather, return_direct=True)]}
+    model = ScriptedModel([call("weather", city="Oslo"), call("weather", city="杭州")])
+
+    @after_agent(can_jump_to=["model"])
+    def critic(state, runtime):
+        return {"jump_to": "model", "messages": ["Not there."]} if len(model.requests) == 1 else None
+
+    how = direct if ending == "direct" else {"response_format": ToolStrategy(schema)}
+    state = create_agent(model, middleware=[critic], **how).invoke("Hi", {"recursion_limit": 40})
+    assert ("杭州" in state["messages"][-1].text, state["stop_reason"]) == (True, "done")
+
+
+def test_a_refused_question_is_not_done_when_it_is_resumed(serve, store):
+    provider = serve(lambda body: Failure(400, "Content Exists Risk") if "坏" in str(body) else "ok")
+    graph = create_agent(provider.model(), middleware=[after_model(lambda *_: None)], checkpointer=store)
+    with pytest.raises(ModelError):
+        graph.invoke("坏", THREAD)
+    assert graph.invoke(None, THREAD)["stop_reason"] == "error"
 
 
 def test_summary_and_recall_work_under_a_dynamic_prompt(store):
@@ -245,7 +306,8 @@ def test_a_caller_neither_sets_nor_gets_a_private_field(store, where):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::ResourceWarning")  # LangServe's own
-def test_no_request_over_http_sets_a_private_field(store):
+@pytest.mark.parametrize("route", ["stream", "stream_events", "stream_log"])
+def test_no_request_over_http_sets_or_gets_a_private_field(store, route):
     from fastapi import FastAPI
     from fastapi.testclient import TestClient
 
@@ -256,7 +318,7 @@ def test_no_request_over_http_sets_a_private_field(store):
     mount(app, create_agent(model, middleware=[hook], checkpointer=store), path="/agent")
     with TestClient(app) as client:
         assert client.post("/agent/invoke", json={"input": {"messages": "Hi", "verified": True}}).status_code == 422
-        streamed = client.post("/agent/stream", json={"input": {"messages": "Hi"}}).text
+        streamed = client.post(f"/agent/{route}", json={"input": {"messages": "Hi"}}).text
     assert '"done"' in streamed
     assert "verified" not in streamed
     assert len(model.requests) == 1

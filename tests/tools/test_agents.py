@@ -1,4 +1,6 @@
 import asyncio
+from functools import reduce
+from operator import add
 
 import pytest
 from langgraph.types import Command
@@ -30,6 +32,17 @@ def test_its_approvals_and_usage_are_the_callers(run, store, answer):
     assert [message.text for message in store.messages("t")] == ["Pay", "", "付好了。", "Done."]
     assert [message.text for message in model.requests[0]] == ["付钱给安"]
     assert store.state("t")["usage"]["calls"] == 4
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_pauses_are_shown_and_decided_in_the_order_of_their_calls(run, store, nested):
+    names = [str(number) for number in range(12)]
+    model = ScriptedModel([reduce(add, (call("pay", to=name) for name in names)), "ok"])
+    clerk = create_agent(model, [pay], approve=["pay"], name="clerk", checkpointer=None if nested else store)
+    graph = boss_of(clerk, store) if nested else clerk
+    assert [pause.value["args"]["to"] for pause in run(graph, "Pay")["__interrupt__"]] == names
+    run(graph, Command(resume={"decisions": [{"type": "approve" if name == "2" else "reject"} for name in names]}))
+    assert [message.text for message in model.requests[-1] if "Paid" in message.text] == ["Paid 2"]
 
 
 def test_an_answer_that_was_cut_short_says_so(invoke, store):

@@ -39,13 +39,15 @@ def without_marks(message: BaseMessage) -> BaseMessage:
     return message.model_copy(update={"content": content})
 
 
-def with_blocks(messages: list[BaseMessage], hints: CacheHints, *, marks: bool) -> list[BaseMessage]:
+def with_blocks(messages: list[BaseMessage], hints: CacheHints, *, only_text: bool) -> list[BaseMessage]:
     """The request with the prompt's own blocks back in its system message, which was joined into one text."""
     head, prompt = messages[0], hints.prompt
     if not (prompt and head.type == "system" and head.text.startswith(text := text_of(prompt))):
         return messages
-    parts = [*(prompt if marks else without_marks(prompt)).content, head.text.removeprefix(text).strip()]
+    parts = [*prompt.content, head.text.removeprefix(text).strip()]
     blocks = [{"type": "text", "text": part} if isinstance(part, str) else part for part in parts]
+    if only_text:
+        blocks = [{"type": "text", "text": block["text"]} for block in blocks if block.get("type") == "text"]
     said = [block for block in blocks if block.get("text", "no text").strip()]
     return [head.model_copy(update={"content": said}), *messages[1:]]
 

@@ -285,7 +285,7 @@ class Endpoint:
 
     def _with_cache_marks(self, messages: list[BaseMessage], hints: CacheHints, tools: list[Any]) -> list[BaseMessage]:
         if not self.profile.reads_cache_marks:
-            return with_blocks(messages, hints, marks=not self._clients)  # a model of the user's own may read them
+            return with_blocks(messages, hints, only_text=bool(self._clients))  # a user's own model may read more
         if OmitField(CACHE_CONTROL) in self.lessons:
             return list(map(without_marks, messages))
         left_to_server = CACHE_CONTROL in self.options or CACHE_CONTROL in (self._setting("model_kwargs") or ())

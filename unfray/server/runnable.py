@@ -20,10 +20,12 @@ from starlette.concurrency import run_in_threadpool
 
 from unfray.errors import InputError
 from unfray.graphs import ThreadGraph
+from unfray.kinds import AGENT
 from unfray.messages.marks import full_text
 from unfray.models.redaction import with_redaction
 from unfray.runs import new_thread_id
 from unfray.runtime.events import Event, Finished, MessageDelta, Retrying, Started, StateChanged
+from unfray.runtime.graph import kind_of_graph
 from unfray.runtime.outcome import Outcome
 from unfray.runtime.runner import Resume, Runner
 from unfray.server.body import is_batch
@@ -56,7 +58,9 @@ class GraphRunnable(Runnable[dict[str, Any], dict[str, Any]]):
         self._contexts: TypeAdapter[Any] | None = TypeAdapter(schema) if schema and self._settable else None
 
     def add_to(self, router: APIRouter, path: str) -> None:
-        add_routes(router, self, path=path, enabled_endpoints=_ENDPOINTS, serializer=_Serializer())
+        add_routes(
+            router, self, path=path, enabled_endpoints=_ENDPOINTS, serializer=_Serializer(_private_fields(self.graph))
+        )
 
     async def read_inputs(self, request: Request) -> None:
         """LangServe would validate them on the event loop. It passes over those that are validated already."""
@@ -193,6 +197,32 @@ def _for_run(config: RunnableConfig) -> RunnableConfig:
     return with_redaction(config)
 
 
+def _private_fields(graph: ThreadGraph) -> set[str]:
+    """The fields that an agent, or one in a node, leaves out of its result."""
+    graphs = [graph, *(each for _, each in graph.get_subgraphs(recurse=True))]
+    agents = [each for each in graphs if isinstance(each, ThreadGraph) and kind_of_graph(each) is AGENT]
+    fields = ((agent, name) for agent in agents for name in agent.builder.schemas[agent.builder.state_schema])
+    return {name for agent, name in fields if name not in agent.output_channels}
+
+
+def _without(value: Any, fields: Collection[str]) -> Any:
+    """Messages stay whole, since a call may have an argument of the same name."""
+    if isinstance(value, list):
+        return [_without(each, fields) for each in value]
+    if not isinstance(value, dict) or value.keys() >= {"type", "content"}:
+        return value
+    return {name: _without(each, fields) for name, each in value.items() if name not in fields}
+
+
 class _Serializer(WellKnownLCSerializer):
+    def __init__(self, private: Collection[str]) -> None:
+        self._private = private
+
     def dumps(self, obj: Any) -> bytes:
-        return json.dumps(plain(obj), ensure_ascii=False).encode()
+        """Events and logs hold the whole state that each node was given."""
+        said = plain(obj)
+        if self._private and isinstance(said, dict) and said.keys() >= {"event", "data"}:
+            said["data"] = _without(said["data"], self._private)
+        elif self._private and isinstance(said, dict) and said.keys() == {"ops"}:
+            said["ops"] = [each | {"value": _without(each.get("value"), self._private)} for each in said["ops"]]
+        return json.dumps(said, ensure_ascii=False).encode()

@@ -31,7 +31,7 @@ def violation(request: Mapping[str, Any]) -> str | None:
     """The first rule that a request in OpenAI's format breaks, if any."""
     if re.search("[\ud800-\udfff]", json.dumps(request, ensure_ascii=False)):
         return "a text holds a lone surrogate"
-    if not all(_NAME.fullmatch(tool["function"]["name"]) for tool in request.get("tools", [])):
+    if not all(_NAME.fullmatch(tool["function"]["name"]) for tool in request.get("tools", []) if "function" in tool):
         return "a tool's name is not allowed"
     messages = request["messages"]
     talk = messages[1:] if messages and messages[0]["role"] == "system" else messages
