@@ -122,7 +122,7 @@ async def _as_new(messages: Sequence[BaseMessage], made: set[str | None], transc
     """A cache gives an earlier reply again. Under its old id it would replace that, and leave this question open."""
     others = [message.id for message in messages if message.id and message.id not in made]
     taken = {message.id for message in (await offload(transcript.locate, others)).values()} if others else set()
-    anew = {"id": None, "usage_metadata": None, "response_metadata": {}}
+    anew: dict[str, Any] = {"id": None, "usage_metadata": None, "response_metadata": {}}
     return [message.model_copy(update=anew) if message.id in taken else message for message in messages]
 
 
