@@ -26,7 +26,7 @@ from unfray.testing import ScriptedModel, author
 
 MEASURED = 60  # pieces of work, on each side
 THREAD: Any = {"configurable": {"thread_id": "t"}, "recursion_limit": 10**9}
-TABLES = ("messages", "checkpoints", "writes", "blobs", "postings", "entries", "memos")
+TABLES = ("messages", "checkpoints", "writes", "blobs", "postings", "memos")
 WORDS = ["".join(random.Random(seed).choices("abcdefghijklmnop", k=6)) for seed in range(3000)]
 WEIGHTS = [1 / rank for rank in range(1, len(WORDS) + 1)]  # as in real text, a few words are common
 TASK = "Build a trading bot"

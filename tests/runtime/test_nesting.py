@@ -207,3 +207,9 @@ def test_a_failed_agents_results_reach_its_parent_only_by_a_resume(invoke, store
     assert [message.text for message in store.messages("t")] == ["Pay!"]
     invoke(Chat(parent, store, tools=[pay]).graph, then)
     assert ([message.text for message in store.messages("t")], payments) == (texts, [1])
+
+
+def test_an_agent_that_saves_nothing_runs_under_a_parent_that_saves_each_step(run, store):
+    inner = create_agent(ScriptedModel(["ok"]), checkpointer=False)
+    run(compile_graph(StateGraph(MessagesState).add_node("a", inner).add_edge(START, "a"), store), {"messages": ["Hi"]})
+    assert [message.text for message in store.messages("t")] == ["Hi", "ok"]

@@ -96,6 +96,8 @@ class ThreadGraph(CompiledStateGraph[Any, Any, Any, Any]):
             config = patch_configurable(
                 turn.starting_at(config) if turn else config, {RUN: run, KIND: kind_of_graph(self).name}
             )
+            if self.checkpointer is False:  # with its parent's "sync", LangGraph would wait for a save that never began
+                config = patch_configurable(config, {CONFIG_KEY_DURABILITY: "exit"})
             if config.get("callbacks"):  # our nodes redact their own errors, but the graph may have others
                 config = with_redaction(config)
             unfolding = None
