@@ -35,6 +35,22 @@ with ThreadStore() as store:
         print("".join(chunk.text for chunk, _ in chunks if chunk.type != "tool"))
     print(len(store.messages("t")))
 """
+MIDDLEWARE = """
+import sys
+from langchain import agents
+from langchain.agents.middleware import PIIMiddleware
+from tools import greet
+from unfray import Memory, create_agent
+from unfray.middleware import MemoryMiddleware
+from unfray.models import chat_model
+
+greet.__doc__ = "LangChain needs a description."
+model = chat_model("fake", base_url=sys.argv[1])
+ours = create_agent(model, [greet], middleware=[PIIMiddleware("email")])
+theirs = agents.create_agent(model, [greet], middleware=[MemoryMiddleware(Memory())])
+for agent in ours, theirs:
+    print(agent.invoke({"messages": [("user", "Greet me")]})["messages"][-1].text)
+"""
 
 
 def run(*command, **options):
@@ -144,8 +160,12 @@ def test_the_lowest_declared_versions_run_a_turn_the_command_and_the_server(sour
     assert any("delta" in chunk for chunk in earlier)
     assert (last["messages"][-1]["content"], last["stop_reason"]) == ("Hello", "done")
 
-    install_lowest(wheel, "core", "mcp", "postgres", "semantic")
+    install_lowest(wheel, "core", "middleware")
+    assert run("env/bin/python", "-c", MIDDLEWARE, url).split() == ["Hello"] * 2
+
+    install_lowest(wheel, "core", "mcp", "postgres", "savers", "semantic")
     run("env/bin/python", "-c", "import fastembed, langchain_mcp_adapters.sessions, unfray.store.postgres")
+    run("env/bin/python", "-c", "import langgraph.checkpoint.postgres, langgraph.checkpoint.sqlite")
 
     install_lowest(wheel, "studio")  # its server needs later versions of some core packages
     run("env/bin/python", "-c", "import unfray.server.studio")
