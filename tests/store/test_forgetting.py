@@ -711,3 +711,18 @@ def test_an_index_is_read_once_to_prune_many_threads_and_never_to_delete_their_u
     assert not scans
     assert len(store.prune_older_than(timedelta(0))) == 20
     assert len(scans) == 1
+
+
+@pytest.mark.parametrize("way", ["forget", "delete_user"])
+def test_no_copy_is_left_where_sqlite_moved_a_row_from(way):
+    """SQLite leaves one only now and then, so this puts one in the unused part of a page."""
+    with ThreadStore("threads.db") as store:
+        store.create({"t": [secret(), "apple"]}, user_id="mei")
+        [(page,)] = store._db._sql("SELECT rootpage FROM sqlite_master WHERE name = 'unfray_meta'")
+        [(size,)] = store._db._sql("PRAGMA page_size")
+    with open("threads.db", "r+b") as file:
+        file.seek((page - 1) * size + 100)
+        file.write(SECRETS[0].encode())
+    with ThreadStore("threads.db") as store:
+        store.forget("t", "s") if way == "forget" else store.delete_user("mei")
+        assert_gone(store)

@@ -262,6 +262,7 @@ class Database:
                         hidden.erase(sql, self._codec, prefix)
                 finally:
                     release()
+                self._db.vacuum()
                 self._db.scrub()
 
     def _finish_upgrade(self) -> None:

@@ -50,6 +50,7 @@ class Forgetter(Database):
             with self._write_long() as sql:
                 hidden.erase(sql, self._codec, prefix)
         self._cache.forget_wholly()
+        self._db.vacuum()
         self._scrub([*names, -user])
         return [name.decode(errors="surrogatepass") for name in names.values() if name < hidden.MARK]
 
@@ -79,7 +80,10 @@ class Forgetter(Database):
         with self._write_long(thread_id) as sql:
             forgetting.finish(sql, self._codec, job, findings)
             owner = self._rows(sql, thread_id).owner
+            is_last = not forgetting.unfinished(sql, self._codec)
         self._cache.forget_wholly()
+        if is_last:
+            self._db.vacuum()
         self._scrub([job.thread, -owner])
 
 

@@ -86,8 +86,11 @@ class Postgres:
 
         return release
 
-    def scrub(self) -> None:
+    def vacuum(self) -> None:
         """Deleted rows go with the server's own vacuum."""
+
+    def scrub(self) -> None:
+        """The write-ahead log is the server's own."""
 
     def close(self) -> None:
         if self._pool:

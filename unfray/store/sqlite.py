@@ -22,6 +22,7 @@ _spell = partial(
     str.format, serial="INTEGER PRIMARY KEY AUTOINCREMENT", blob="BLOB", name="TEXT NOT NULL", clustered="WITHOUT ROWID"
 )
 _BUSY_SECONDS = 60
+_MOST_REWRITTEN = 32 * 2**20  # bytes; all writers wait while a file is rewritten
 _ELSEWHERE = "Choose a file that you can write, with --db or UNFRAY_DB."
 _REMEDIES = {
     sqlite3.SQLITE_FULL: "Free some space; what was stored before is intact.",
@@ -86,6 +87,15 @@ class Sqlite:
         """Take a lock that the system frees if this process dies, and give the way to release it."""
         with self._explained():
             return lock_files.try_lock(self._file, name) if self._file else lambda: None
+
+    def vacuum(self) -> None:
+        """Rewrite a small file. `secure_delete` misses the copies that stay behind when rows move between pages."""
+        with self._lock, self._explained():
+            self._resume()
+            self._require_journal()
+            [(size,)] = self._sql("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
+            if self._file and size <= _MOST_REWRITTEN:
+                self._sql("VACUUM")
 
     def scrub(self) -> None:
         """Empty the journal, where deleted rows would linger. If another process is reading, a later turn does it."""
