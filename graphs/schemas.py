@@ -1,6 +1,6 @@
 """The agent's state joined with a user's own fields."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, NotRequired, Required, get_args, get_origin, get_type_hints
 
 from langgraph.channels import LastValue
@@ -9,7 +9,18 @@ from typing_extensions import TypedDict, is_typeddict
 
 from unfray.errors import ConfigError
 from unfray.nodes.state import AgentOutput, AgentState
-from unfray.runtime.channels import LastWins
+from unfray.runtime.channels import CheckedField, LastWins
+
+_OUR_TYPES = {
+    "usage": Mapping,
+    "fold": Mapping,
+    "turn": Mapping,
+    "entities": Mapping | None,
+    "draft": Mapping | None,
+    "summary": str | None,
+    "recalled": list,
+    "messages_offset": int,
+}
 
 
 def agent_builder(schemas: Sequence[type], context_schema: type | None) -> StateGraph[Any, Any, Any, Any]:
@@ -32,6 +43,7 @@ def agent_builder(schemas: Sequence[type], context_schema: type | None) -> State
     for name in (*own, "structured_response"):
         if type(channel := builder.channels.get(name)) is LastValue:
             builder.channels[name] = LastWins(channel.typ, name)
+    builder.channels |= {name: CheckedField(kind, name) for name, kind in _OUR_TYPES.items()}
     return builder
 
 

@@ -364,3 +364,21 @@ unfray.create_agent(unfray.testing.ScriptedModel(['{"a": 1}']), response_format=
 print("langchain" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"
+
+
+@pytest.mark.parametrize("junk", [1.5, ["end_turn"], "end_turn"])
+@pytest.mark.parametrize("by", ["hook", "tool"])
+def test_a_write_that_only_shares_a_name_with_a_field_of_ours_is_ignored(store, by, junk):
+    update = dict.fromkeys(("usage", "fold", "turn", "entities", "draft", "messages_offset", "stop_reason"), junk)
+
+    def count(runtime: ToolRuntime) -> Command:
+        """Count."""
+        result = ToolMessage("1", tool_call_id=runtime.tool_call_id)
+        return Command(update={"messages": [result]} | (update if by == "tool" else {}))
+
+    model = ScriptedModel(lambda sent: "ok" if sent[-1].type == "tool" else call("count"))
+    middleware = [after_model(lambda state, runtime: update)] if by == "hook" else []
+    graph = create_agent(model, [count], middleware=middleware, checkpointer=store)
+    for _ in range(2):
+        state = graph.invoke("Count", THREAD)
+        assert (state["messages"][-1].text, state["stop_reason"], state["usage"]["calls"]) == ("ok", "done", 2)
