@@ -720,7 +720,7 @@ def test_no_copy_is_left_where_sqlite_moved_a_row_from(way):
         store.create({"t": [secret(), "apple"]}, user_id="mei")
         [(page,)] = store._db._sql("SELECT rootpage FROM sqlite_master WHERE name = 'unfray_meta'")
         [(size,)] = store._db._sql("PRAGMA page_size")
-    with open("threads.db", "r+b") as file:
+    with Path("threads.db").open("r+b") as file:
         file.seek((page - 1) * size + 100)
         file.write(SECRETS[0].encode())
     with ThreadStore("threads.db") as store:
