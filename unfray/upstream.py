@@ -19,6 +19,7 @@ from langgraph._internal._constants import (
     CONFIG_KEY_TASK_ID,
     INTERRUPT,
     NULL_TASK_ID,
+    PREVIOUS,
     TASKS,
 )
 from langgraph._internal._runnable import RunnableCallable
@@ -37,6 +38,7 @@ __all__ = [
     "DEFAULT_RECURSION_LIMIT",
     "INTERRUPT",
     "NULL_TASK_ID",
+    "PREVIOUS",
     "TASKS",
     "DeltaSnapshot",
     "RunnableCallable",

@@ -17,6 +17,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+from langgraph.func import entrypoint
 from langgraph.graph import START, MessagesState, StateGraph
 
 from unfray import Memory, ThreadStore, create_agent
@@ -175,6 +176,15 @@ def test_a_subgraph_keeps_the_state_that_it_has_between_turns(source, store):
     parent(source).invoke(say("One"), THREAD)
     store.copy_from(source)
     assert parent(store).invoke(say("Two"), THREAD)["messages"][-1].text == "2"
+
+
+def test_an_entrypoint_keeps_its_previous_value(source, store):
+    def total(number, *, previous=None):
+        return (previous or 0) + number
+
+    entrypoint(checkpointer=source)(total).invoke(2, THREAD)
+    assert store.copy_from(source) == [Copied(id="t")]
+    assert entrypoint(checkpointer=store)(total).invoke(3, THREAD) == 5
 
 
 def test_what_is_here_missing_damaged_or_unstorable_keeps_back_nothing_else(store):
