@@ -2,11 +2,13 @@
 
 import asyncio
 import operator
+import sqlite3
 import subprocess
 import sys
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import Annotated, TypedDict
 
 import pytest
@@ -185,6 +187,17 @@ def test_an_entrypoint_keeps_its_previous_value(source, store):
     entrypoint(checkpointer=source)(total).invoke(2, THREAD)
     assert store.copy_from(source) == [Copied(id="t")]
     assert entrypoint(checkpointer=store)(total).invoke(3, THREAD) == 5
+
+
+@pytest.mark.parametrize("mode", ["rw", "ro"])
+def test_an_old_sqlite_file_is_read_without_an_upgrade(store, mode):
+    with SqliteSaver.from_conn_string("old.db") as source:
+        echo().compile(source).invoke(say("Hi"), THREAD)
+        source.conn.executescript("PRAGMA journal_mode = DELETE; ALTER TABLE writes DROP COLUMN task_path")
+    before = Path("old.db").read_bytes()
+    with closing(sqlite3.connect(f"file:old.db?mode={mode}", uri=True)) as connection:
+        assert store.copy_from(SqliteSaver(connection)) == [Copied(id="t", messages=2)]
+    assert Path("old.db").read_bytes() == before
 
 
 def test_what_is_here_missing_damaged_or_unstorable_keeps_back_nothing_else(store):

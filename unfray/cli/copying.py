@@ -62,9 +62,7 @@ def _sqlite(path: str, serde: Any) -> Iterator["Source"]:
         with closing(sqlite3.connect(f"{Path(path).expanduser().resolve().as_uri()}?mode=ro", uri=True)) as connection:
             if not connection.execute("PRAGMA table_info(checkpoints)").fetchall():
                 raise InputError(f"{path} is not a SqliteSaver's file.")
-            with closing(sqlite3.connect("")) as copy:  # a saver sets up and upgrades even a file that it only reads
-                connection.backup(copy)
-                yield SqliteSaver(copy, serde=serde)
+            yield SqliteSaver(connection, serde=serde)
     except sqlite3.Error as error:
         raise InputError(f"Cannot read {path}: {error}.") from None
 

@@ -42,10 +42,11 @@ class Copying(Saver):
             raise ConfigError(f"Threads are copied from a checkpointer, not from a {type(checkpointer).__name__}.")
         if user_id is not None:
             users.name_of(user_id)
-        if thread_ids is None:
-            thread_ids = sources.thread_ids(checkpointer)
-        names = [thread_ids] if isinstance(thread_ids, str) else list(map(str, thread_ids))
-        return [self._copy(checkpointer, name, user_id) for name in names]
+        with sources.untouched(checkpointer) as source:
+            if thread_ids is None:
+                thread_ids = sources.thread_ids(source)
+            names = [thread_ids] if isinstance(thread_ids, str) else list(map(str, thread_ids))
+            return [self._copy(source, name, user_id) for name in names]
 
     @sharing_gil()
     def _copy(self, source: Source, thread_id: str, user_id: str | None) -> Copied:

@@ -1,7 +1,10 @@
 """Reading the threads of another checkpointer. Nothing is written to it."""
 
+import copy
+import sqlite3
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, TypeAlias, cast
@@ -45,9 +48,27 @@ class SourceThread:
     temporary: bool = False
 
 
+@contextmanager
+def untouched(source: Source) -> Iterator[Source]:
+    """A SqliteSaver's first read sets up and upgrades its file, so that is done to a temporary copy."""
+    saver: Any = copy.copy(source) if "SqliteSaver" in _class_names(source) else None
+    if not saver or saver.is_setup or saver.conn.in_transaction:
+        yield source
+        return
+    with closing(sqlite3.connect("")) as temporary:
+        saver.conn.execute("PRAGMA schema_version").fetchall()  # fails on a lock, for which a backup waits for ever
+        saver.conn.backup(temporary)
+        saver.conn = temporary
+        yield saver
+
+
+def _class_names(source: Source) -> set[str]:
+    return {kind.__name__ for kind in type(source).__mro__}
+
+
 def thread_ids(source: Source) -> list[str]:
     """The protocol can only list every checkpoint, which PostgresSaver would load all at once."""
-    names = {kind.__name__ for kind in type(source).__mro__}
+    names = _class_names(source)
     if isinstance(source, Saver):
         found = source._names()
     elif "SqliteSaver" in names:
