@@ -19,6 +19,7 @@ from langchain.agents.structured_output import ToolStrategy
 from langchain_anthropic import ChatAnthropic
 from langchain_core.embeddings import Embeddings
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.tools import StructuredTool
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
@@ -157,6 +158,17 @@ def test_the_agents_own_tool_may_have_the_name_of_a_history_tool(serve, invoke):
     agent = create_agent(model_of(provider), [search_history], middleware=[MemoryMiddleware()])
     assert invoke(agent, say("Go"))["messages"][2].text == "theirs"
     assert tools_in(provider.requests[0]) == {"search_history"}
+
+
+@pytest.mark.parametrize("name", ["查天气", "weather.today"])
+def test_earlier_calls_name_a_tool_as_the_agent_offers_it(invoke, name):
+    model, tool = (
+        ScriptedModel([call(name), "晴。"]),
+        StructuredTool.from_function(lambda: "晴", None, name, "Weather."),
+    )
+    invoke(create_agent(model, [tool], middleware=[MemoryMiddleware()]), say("天气？"))
+    _, asked, result = model.requests[-1]
+    assert (asked.tool_calls[0]["name"], result.name) == (name, name)
 
 
 def test_tools_as_dicts_and_the_response_format_count_towards_the_budget(serve, invoke):

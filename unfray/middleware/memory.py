@@ -25,7 +25,7 @@ from unfray.middleware.conversation import Conversation
 from unfray.middleware.dating import dating_update
 from unfray.middleware.sending import send_fitted
 from unfray.middleware.state import State, memory_in, update_for
-from unfray.middleware.tools import format_schemas, langchain_tool, schemas_of
+from unfray.middleware.tools import format_schemas, langchain_tool, schemas_of, with_own_names
 from unfray.middleware.transcript import transcript_of
 from unfray.models.call import Caller
 from unfray.models.endpoint import Endpoint, Models, Request
@@ -108,7 +108,7 @@ class MemoryMiddleware(AgentMiddleware[State, Any, Any]):
         return Preamble(text_of(prompt), in_blocks(prompt), tools, history)
 
     def _overridden(self, request: ModelRequest[Any], fitted: Request) -> ModelRequest[Any]:
-        messages: list[Any] = list(fitted.messages)
+        messages: list[Any] = [with_own_names(message, fitted.names) for message in fitted.messages]
         system = messages.pop(0) if messages[0].type == "system" else None
         unused = [tool for tool in self.tools if tool.name not in fitted.names]
         tools = [tool for tool in request.tools if not _is_among(tool, unused)]

@@ -1,11 +1,12 @@
 """The history tools as LangChain's agent runs them, and the room that its own tools take."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from typing import Any
 
 from langchain.agents.middleware import ModelRequest
 from langchain.agents.structured_output import ToolStrategy
+from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
@@ -27,6 +28,16 @@ def langchain_tool(function: Callable[..., str]) -> BaseTool:
             raise ToolException(str(error)) from None
 
     return StructuredTool.from_function(run, handle_tool_error=True)
+
+
+def with_own_names(message: BaseMessage, names: Mapping[str, str]) -> BaseMessage:
+    """Repair renames the calls of a tool whose name some providers refuse, but the agent offers it by that name."""
+    if isinstance(message, AIMessage) and message.tool_calls:
+        calls = [{**call, "name": names.get(call["name"], call["name"])} for call in message.tool_calls]
+        return message.model_copy(update={"tool_calls": calls})
+    if message.type == "tool" and message.name and message.name in names:
+        return message.model_copy(update={"name": names[message.name]})
+    return message
 
 
 def schemas_of(tools: Sequence[object]) -> list[Schema]:
