@@ -3,7 +3,11 @@ from functools import reduce
 from operator import add
 
 import pytest
+from langchain.agents import create_agent as langchain_agent
+from langchain.agents.middleware import before_model
+from langchain.agents.structured_output import ToolStrategy
 from langgraph.types import Command
+from pydantic import BaseModel
 
 from unfray import create_agent
 from unfray.testing import Reply, ScriptedModel, call
@@ -48,6 +52,26 @@ def test_pauses_are_shown_and_decided_in_the_order_of_their_calls(run, store, ne
 def test_an_answer_that_was_cut_short_says_so(invoke, store):
     invoke(boss_of(create_agent(ScriptedModel([Reply("付", finish="length")]), name="clerk"), store), "Pay")
     assert store.messages("t")[2].text == "付\n[The agent stopped early: length.]"
+
+
+@pytest.mark.parametrize("create", [create_agent, langchain_agent])
+def test_a_structured_response_is_the_answer(invoke, store, create):
+    class Receipt(BaseModel):
+        to: str
+
+    response_format = ToolStrategy(Receipt, tool_message_content="Noted.")
+    clerk = create(ScriptedModel([call("Receipt", to="安")]), response_format=response_format, name="clerk")
+    invoke(boss_of(clerk, store), "Pay")
+    assert store.messages("t")[2].text == '{"to":"安"}'
+
+
+@pytest.mark.parametrize("create", [create_agent, langchain_agent])
+def test_the_callers_model_is_told_that_there_was_no_answer(invoke, create):
+    leave = before_model(can_jump_to=["end"], name="Leave")(lambda *_: {"jump_to": "end"})
+    clerk = agent_tool(langchain_agent(ScriptedModel(), middleware=[leave], name="clerk"), "Pays people.")
+    boss = create(ScriptedModel([call("clerk", task="Pay"), "Done."]), [clerk])
+    result = invoke(boss, {"messages": "Pay"})["messages"][2]
+    assert (result.status, result.text) == ("error", "The agent gave no answer (done).")
 
 
 async def test_it_stops_with_the_caller(store):
