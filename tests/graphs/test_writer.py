@@ -180,6 +180,7 @@ def test_every_list_that_a_server_is_asked_to_fill_has_an_end(serve, kind):
     create_writer(provider.model()).invoke({"topic": "Tea", "kind": kind, "length": 300, "chapters": 1})
     schemas = str([request.get("response_format") for request in provider.requests])
     assert schemas.count("'array'") == schemas.count("'maxItems'") > 0
+    assert schemas.count("'string'") == schemas.count("'maxLength'") > 0  # Granite wrote "用具用具用具…" without end
 
 
 @pytest.mark.parametrize(

@@ -28,18 +28,21 @@ _STORY = Phrase("The story so far:", "前情提要：")
 _FACTS = Phrase("Established facts:", "已确定的事实：")
 _OPEN = Phrase("Open threads:", "未解的线索：")
 _DEAD = Phrase("{name} is dead (chapter {number}).", "{name}已死（第{number}章）。")
+_LONGEST_LINE = 200
 _NOTHING = ("none", "no one", "nobody", "n/a", "无")
 _DEATH = re.compile(r"(?i)\b(die[sd]|dead|death|killed|murdered)\b|死|去世|身亡|牺牲|遇害")
 
 log = logging.getLogger("unfray")
 
-_Lines = Annotated[list[str], Field(json_schema_extra={"maxItems": 8})]  # a small model would list without end
+# A small model would go on without end. The limits are for a server that enforces the schema, and refuse no reply.
+_Line = Annotated[str, Field(json_schema_extra={"maxLength": _LONGEST_LINE})]
+_Lines = Annotated[list[_Line], Field(json_schema_extra={"maxItems": 8})]
 
 
 class Notes(BaseModel):
     model_config = ConfigDict(json_schema_extra={"required": ["summary", "dead", "facts", "opened", "closed"]})
 
-    summary: str
+    summary: str = Field(json_schema_extra={"maxLength": 3 * _LONGEST_LINE})
     dead: _Lines = []
     facts: _Lines = []
     opened: _Lines = []
@@ -50,7 +53,7 @@ class Notes(BaseModel):
     def _liberally(cls, data: Any) -> Any:
         def texts(value: Any) -> list[str]:
             items = value if isinstance(value, list) else [value]
-            said = (one_line(item if isinstance(item, str) else as_json(item), 200) for item in items if item)
+            said = (one_line(item if isinstance(item, str) else as_json(item), _LONGEST_LINE) for item in items if item)
             return [text for text in said if text.lower().strip(".。") not in _NOTHING][:12]
 
         if not isinstance(data, dict):

@@ -31,23 +31,25 @@ _WHOLE = {
 }
 _SO_FAR = Phrase("The outline so far:\n{lines}", "已有的大纲：\n{lines}")
 _NOW = Phrase(
-    "Give chapters {first} to {last} now, each with its number.", "现在请给出第{first}章到第{last}章，每章写明序号。"
+    "Give chapters {first} to {last} now, each with its number.",
+    "现在请给出第{first}章到第{last}章，每章写明序号。内容用中文写。",  # else the schema's English may spread to it
 )
 
 
 def _shape(book: Book, chapters: int) -> type[Outline]:
-    """What the model is asked for. Small models need a flat schema, all of it required, and an end to each list."""
+    """What the model is asked for. Small models need a flat schema, all of it required, and an end to each part."""
+    title, sentence, paragraph = (_text(size if book.is_chinese else 3 * size) for size in (40, 120, 300))
     if book.kind == "novel":
-        cast = _list(min(12, 4 + book.length // 2000), name=_TEXT, description=_TEXT, relations=_TEXT)
-        parts = {"characters": cast, "chapters": _list(chapters, number=_INTEGER, title=_TEXT, summary=_TEXT)}
+        cast = _list(min(12, 4 + book.length // 2000), name=title, description=paragraph, relations=sentence)
+        parts = {"characters": cast, "chapters": _list(chapters, number=_INTEGER, title=title, summary=paragraph)}
     else:
-        sections = _list(8, title=_TEXT, summary=_TEXT)
-        parts = {"chapters": _list(chapters, number=_INTEGER, title=_TEXT, sections=sections)}
+        sections = _list(8, title=title, summary=sentence)
+        parts = {"chapters": _list(chapters, number=_INTEGER, title=title, sections=sections)}
 
     class Asked(Outline):
         @classmethod
         def model_json_schema(cls, *_: object, **__: object) -> dict[str, object]:
-            return _object(title=_TEXT, **parts)
+            return _object(title=title, **parts)
 
         @classmethod
         def from_text(cls, text: str) -> Self | None:
@@ -56,7 +58,12 @@ def _shape(book: Book, chapters: int) -> type[Outline]:
     return Asked
 
 
-_TEXT, _INTEGER = {"type": "string"}, {"type": "integer"}
+_INTEGER = {"type": "integer"}
+
+
+def _text(most: int) -> dict[str, object]:
+    """Greedy decoding can repeat one phrase up to the output limit."""
+    return {"type": "string", "maxLength": most}
 
 
 def _object(**properties: object) -> dict[str, object]:
