@@ -187,6 +187,8 @@ def test_an_entrypoint_keeps_its_previous_value(source, store):
     entrypoint(checkpointer=source)(total).invoke(2, THREAD)
     assert store.copy_from(source) == [Copied(id="t")]
     assert entrypoint(checkpointer=store)(total).invoke(3, THREAD) == 5
+    store.fork("t", "fork")
+    assert entrypoint(checkpointer=store)(total).invoke(4, {"configurable": {"thread_id": "fork"}}) == 9
 
 
 @pytest.mark.parametrize("mode", ["rw", "ro"])

@@ -8,10 +8,12 @@ from typing import Any, Self
 
 from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.base.id import uuid6
+from langgraph.constants import END
 
 from unfray.kinds import KIND, OFFSET, GraphKind, kind_of
 from unfray.store.codec import Blobs, Codec, is_message
 from unfray.store.ranges import Ranges
+from unfray.upstream import PREVIOUS
 
 DELTA_COUNTERS = "counters_since_delta_snapshot"  # in the metadata, by DeltaChannel
 REPLAYED = "__unfray_replayed"  # among the values, as an empty list: the graph makes its own messages of their writes
@@ -102,4 +104,5 @@ class Draft:
 
 
 def is_trigger(name: str) -> bool:
-    return name.startswith(("__", "branch:"))
+    """The two exceptions hold the results of an `@entrypoint`."""
+    return name.startswith(("__", "branch:")) and name not in (END, PREVIOUS)

@@ -7,7 +7,7 @@ from itertools import islice
 
 from unfray.kinds import Derived
 from unfray.store import deltas, facts, records, time_travel
-from unfray.store.checkpoint import Record
+from unfray.store.checkpoint import Record, is_trigger
 from unfray.store.ranges import Ranges
 from unfray.store.rows import Rows
 
@@ -77,8 +77,8 @@ def _cleaned(rows: Rows, line: list[Record], unshown: Ranges, edits: list[tuple[
     """The checkpoints, oldest first, without what came of unshown messages. A summary passes that on to the next."""
     current, tainted = _derived_values(rows, line[0]), False
     for record in reversed(line):
-        values = {name: value for name, value in record.values.items() if not name.startswith("__")}  # unread input
-        record = replace(record, values=values)
+        unread = {name for name in record.values if name.startswith("__") and is_trigger(name)}
+        record = replace(record, values={name: value for name, value in record.values.items() if name not in unread})
         if unshown.runs and record.id != line[0].id:
             derived = _derived_values(rows, record)
             only_folded = all(each.covers_folded for each in record.kind.derived if each.field in derived)

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias, cast
 
 from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple, DeltaChannelHistory
-from langgraph.constants import END, START
+from langgraph.constants import START
 
 from unfray.kinds import KIND, OFFSET, kind_of
 from unfray.messages.marks import full_text, marked, time_of
@@ -21,7 +21,7 @@ from unfray.store.checkpoint import DELTA_COUNTERS, Record, is_trigger
 from unfray.store.codec import is_message
 from unfray.store.saver import Saver
 from unfray.text import counted
-from unfray.upstream import INTERRUPT, PREVIOUS, postgres_cursor
+from unfray.upstream import INTERRUPT, postgres_cursor
 
 Source: TypeAlias = BaseCheckpointSaver[Any]
 
@@ -155,7 +155,7 @@ def _latest(source: Source, line: _Line, ns: str) -> Latest:
     noted[KIND] = kind_of(metadata, checkpoint["channel_versions"]).name
     record = Record(ns=ns, head=_head(checkpoint), metadata=noted)
     state = deltas.with_plain_snapshot(checkpoint["channel_values"])
-    values = {name: value for name, value in state.items() if name == PREVIOUS or not is_trigger(name)}
+    values = {name: value for name, value in state.items() if not is_trigger(name)}
     lacking = [name for name in record.delta_channels if name not in values]
     histories = dict(source.get_delta_channel_history(config=saved.config, channels=lacking)) if lacking else {}
 
@@ -185,11 +185,10 @@ def _head(checkpoint: Mapping[str, Any]) -> dict[str, Any]:
 
 def _unfinished(saved: CheckpointTuple) -> list[str]:
     writes = {name for _, name, _ in saved.pending_writes or ()}
-    state = saved.checkpoint["channel_values"]
     found = []
     if INTERRUPT in writes:
         found.append("a waiting approval or question")
-    elif records.has_tasks({name: state[name] for name in state.keys() - {END, PREVIOUS}}):  # an entrypoint's results
+    elif records.has_tasks(saved.checkpoint["channel_values"]):
         found.append("the rest of an unfinished turn")
     if fields := sorted(name for name in writes if not is_trigger(name) and name != "messages"):
         found.append(f"what an unfinished step wrote to {', '.join(fields)}")
