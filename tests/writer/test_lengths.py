@@ -40,7 +40,7 @@ def write(*drafts):
 def test_after_a_rewrite_that_fails_the_model_is_shown_no_draft_and_told_a_number_of_sentences(rewrite):
     asked, report = write(DRAFT, rewrite)
     assert DRAFT in asked[1]
-    assert "分布式" not in asked[2] and asked[2].endswith("总共只写3句话。")
+    assert "分布式" not in asked[2] and asked[2].endswith("总共只写3句话，连成一段，不要编号。")
     assert int(asked[2].rpartition("约")[2].partition("字")[0]) <= report["asked"] + 5
 
 

@@ -64,7 +64,10 @@ _LONG = Phrase(
     "Your draft is too long. Write it again, more tightly:\n{text}", "你的草稿太长，请重写得更紧凑：\n{text}"
 )
 _ANEW = Phrase("Your draft was too long. Write another, shorter one.", "你的草稿太长，请另写一份短的。")
-_SENTENCES = Phrase(" Write only {count} sentences in all.", "总共只写{count}句话。")
+_SENTENCES = Phrase(
+    " Write only {count} sentences in all, as running text with no numbers before them.",
+    "总共只写{count}句话，连成一段，不要编号。",
+)
 _REPEATS = Phrase("Your draft repeated earlier text. Write only what is new.", "你的草稿重复了前文，请只写新的内容。")
 
 log = logging.getLogger("unfray")
