@@ -9,9 +9,9 @@ from typing_extensions import TypedDict, is_typeddict
 
 from unfray.errors import ConfigError
 from unfray.nodes.state import AgentOutput, AgentState
-from unfray.runtime.channels import CheckedField, LastWins
+from unfray.runtime.channels import LastWins
 
-_OUR_TYPES = {
+_OUR_TYPES: dict[str, Any] = {
     "usage": Mapping,
     "fold": Mapping,
     "turn": Mapping,
@@ -21,6 +21,13 @@ _OUR_TYPES = {
     "recalled": list,
     "messages_offset": int,
 }
+
+
+class _OurField(LastWins):
+    """A hook or a tool that writes another type under its name did not mean this field, and is ignored."""
+
+    def update(self, values: Sequence[Any]) -> bool:
+        return super().update([value for value in values if isinstance(value, _OUR_TYPES[self.key])])
 
 
 def agent_builder(schemas: Sequence[type], context_schema: type | None) -> StateGraph[Any, Any, Any, Any]:
@@ -43,7 +50,7 @@ def agent_builder(schemas: Sequence[type], context_schema: type | None) -> State
     for name in (*own, "structured_response"):
         if type(channel := builder.channels.get(name)) is LastValue:
             builder.channels[name] = LastWins(channel.typ, name)
-    builder.channels |= {name: CheckedField(kind, name) for name, kind in _OUR_TYPES.items()}
+    builder.channels |= {name: _OurField(ours[name], name) for name in _OUR_TYPES}
     return builder
 
 

@@ -20,13 +20,6 @@ class LastWins(LastValue[Any]):
         return super().update(values[-1:])
 
 
-class CheckedField(LastWins):
-    """A field of ours. A hook or a tool that writes another type under its name did not mean it, and is ignored."""
-
-    def update(self, values: Sequence[Any]) -> bool:
-        return super().update([value for value in values if isinstance(value, self.typ)])
-
-
 class StopField(LastWins):
     """Read as a `StopReason` but stored as a string, which every checkpointer loads. Any other value is ignored."""
 
