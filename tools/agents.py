@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
-from pydantic_core import to_json
+from pydantic import TypeAdapter
 
 from unfray.messages.marks import calls_of, text_of
 
@@ -29,7 +29,7 @@ def agent_tool(agent: Runnable[Any, Any], description: str, *, name: str | None 
 
 def _answer(state: dict[str, Any]) -> str:
     if (structured := state.get("structured_response")) is not None:
-        return to_json(structured, fallback=str).decode()
+        return TypeAdapter(Any).dump_json(structured, fallback=str).decode()
     last, reason = state["messages"][-1], state.get("stop_reason") or "done"
     if last.type == "human" or calls_of(last):
         raise ToolException(f"The agent gave no answer ({reason}).")  # LangChain's agent ends its run on any other
