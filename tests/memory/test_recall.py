@@ -2,6 +2,7 @@ import json
 
 import pytest
 from langchain_core.embeddings import Embeddings
+from langchain_core.messages import AIMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
 from unfray import Memory, ThreadStore, UnfrayError, create_agent, explain, extract_entities
@@ -53,6 +54,17 @@ def test_a_short_follow_up_leans_on_the_turn_before_it(ask):
 @pytest.mark.parametrize(("question", "options"), [("Thanks!", {}), ("谢谢", {}), ("My puppy?", {"recall": False})])
 def test_a_message_that_calls_for_no_recall_gets_none(ask, question, options):
     assert ask(["Thanks for the puppy. 谢谢"], question, **options) == question
+
+
+def test_many_short_tool_calls_leave_room_for_what_the_user_said(ask):
+    rounds = []
+    for n in range(150):
+        asked = AIMessage("", tool_calls=[{"name": "track", "args": {"parcel": n}, "id": f"c{n}"}])
+        rounds += [asked, ToolMessage(f"parcel {n} sent", tool_call_id=f"c{n}")]
+    wish = "Leave any parcel with my neighbour at number 9, " + "since I am seldom at home in the day, " * 4 + "please."
+    sent = ask([wish], *rounds, *FILLER, "Where does a parcel go?", max_tokens=1500)
+    assert wish in sent
+    assert 0 < sent.count("track(") + sent.count(" sent") <= 12
 
 
 def test_a_quotation_cannot_end_its_own_frame(ask):

@@ -18,6 +18,7 @@ Meaning = Callable[[Corpus], Scores]  # how near each passage is to the query, f
 
 _LEAST_SCORE = 0.03
 _MOST_CANDIDATES = 400
+_MOST_FROM_TOOLS = 12  # calls and results can be so short and so many that they would leave no room for talk
 _ASSISTANT = 0.6  # what the user told is worth more than what they were told, unless they ask for that
 _LINE_BYTES = 24  # that a quotation adds to its text
 _BYTES_A_TOKEN = 5  # more than tokenizers take, so that enough is chosen
@@ -43,6 +44,7 @@ def recall(transcript: Transcript, query: Query, reach: Reach, tokens: int, mean
 
         scores = relevance(corpus, query, in_reach(corpus, reach), texts_of, meaning(corpus) if meaning else None)
         found = best_first(scores, 4 * _MOST_CANDIDATES, _LEAST_SCORE)
+        found = np.delete(found, np.flatnonzero(entries.flags[found] & Flag.TOOL)[_MOST_FROM_TOOLS:])
         worth = scores[found] / np.sqrt(entries.size[found] + _LINE_BYTES)
         if not query.speaks_of_assistant:
             worth[entries.flags[found] & Flag.FROM_PERSON == 0] *= _ASSISTANT

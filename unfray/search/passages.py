@@ -17,7 +17,7 @@ from langchain_core.messages import BaseMessage
 from numpy.typing import NDArray
 
 from unfray.messages.convert import type_of
-from unfray.messages.marks import full_text, time_of
+from unfray.messages.marks import calls_of, full_text, text_of, time_of
 from unfray.text import terms
 
 Ints: TypeAlias = NDArray[np.int32]
@@ -35,6 +35,7 @@ class Flag(IntFlag):
     QUOTABLE = 1
     FROM_PERSON = 2  # the user, or a speaker who has a name
     LOCAL_TIME = 4  # its time names no zone
+    TOOL = 8  # a tool's result, or calls with no words beside them
 
 
 class Entries(NamedTuple):
@@ -134,6 +135,8 @@ def _flags(message: BaseMessage, time: datetime | None) -> int:
         flags |= Flag.FROM_PERSON
     if time and not time.tzinfo:
         flags |= Flag.LOCAL_TIME
+    if type_of(message) == "tool" or (calls_of(message) and not text_of(message)):
+        flags |= Flag.TOOL
     return flags
 
 

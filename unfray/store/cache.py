@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import cachetools
@@ -27,7 +27,8 @@ on_forget: list[Callable[[], None]] = []  # for those that are too costly to emp
 
 _PLAIN_BYTES = 4000  # what a message takes beside its text
 _MB = 1_000_000
-_QUOTED_BYTES = 1_000_000  # of one thread. A message that would take a tenth of that is read each time
+# Of one thread. It must hold all that a turn can recall, or each read would evict what the next one needs.
+_QUOTED_BYTES = 2_500_000
 
 Sizes = dict[int, int]  # the bytes of messages, by row number
 
@@ -89,9 +90,8 @@ class Cache:
         rows.known |= {seq: quoted[seq] for seq in numbers if seq in quoted}
         found = rows.peek(numbers)
         for seq, message in zip(numbers, found, strict=True):
-            if seq not in quoted and footprint(message.content) < _QUOTED_BYTES / 10:
-                with suppress(ValueError):  # its other fields are too large
-                    quoted[seq] = message
+            if seq not in quoted and _weight(message) < _QUOTED_BYTES / 25:
+                quoted[seq] = message
         self._quoted.put(rows.id, quoted, int(quoted.currsize))
         return found
 
@@ -165,11 +165,12 @@ class Cache:
 
 
 def _weight(message: BaseMessage) -> int:
-    """About its bytes in memory. A plain one is not walked, as recall reads many."""
+    """About its bytes in memory. Only the parts that may be large are walked, as recall reads many."""
     is_plain = isinstance(message.content, str) and message.type != "tool" and not message.additional_kwargs
     if is_plain and not calls_of(message):
         return sys.getsizeof(message.content) + _PLAIN_BYTES
-    return footprint(message)
+    parts = [message.content, message.additional_kwargs, calls_of(message), getattr(message, "artifact", None)]
+    return footprint(parts) + _PLAIN_BYTES
 
 
 def _sizes(messages: Known, measured: Sizes) -> Sizes:
