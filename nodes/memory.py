@@ -21,7 +21,7 @@ def memory_node(spec: AgentSpec) -> Node:
         if spec.memory.scope == "user":
             await claim_thread(step.transcript, step.config, step.run)
         earlier = cast(AgentState, await earlier_memory(before, step.transcript, step.config))
-        state = await remember(spec, before | earlier, step)
+        state = await remember(spec.for_run(step.config), before | earlier, step)
         if has_read_on(before | earlier, state):
             await keep_memory(state, step.transcript, step.config)
         changed = {name: value for name, value in state.items() if value is not before.get(name)}

@@ -10,14 +10,13 @@ from unfray.memory.view import View
 from unfray.memory.viewing import question_of, with_recalled
 from unfray.memory.window import latest_question
 from unfray.messages.convert import to_dict
-from unfray.messages.marks import calls_of, marked, marks_of, stamped, text_of
+from unfray.messages.marks import calls_of, marked, marks_of, open_calls, stamped, text_of
 from unfray.models.call import Caller
 from unfray.models.endings import ending_of
 from unfray.models.markup import without_calls
 from unfray.nodes import limits
 from unfray.nodes.calling import ModelCall
 from unfray.nodes.formats import Response, ResponseFormat
-from unfray.nodes.routes import open_calls
 from unfray.nodes.spec import AgentSpec
 from unfray.nodes.state import HAS_SPOKEN, AgentState, opens_turn
 from unfray.nodes.viewing import view_of
@@ -37,7 +36,8 @@ def model_node(spec: AgentSpec) -> Node:
 
 def wrapped_model_node(spec: AgentSpec, wrap: WrapModel | None) -> Node:
     async def model(state: AgentState, step: Step) -> Update:
-        return await answer(spec, state, step, wrap) | ({HAS_SPOKEN: True} if HAS_SPOKEN in state else {})
+        update = await answer(spec.for_run(step.config), state, step, wrap)
+        return update | ({HAS_SPOKEN: True} if HAS_SPOKEN in state else {})
 
     return node(model)
 
@@ -56,6 +56,7 @@ async def answer(spec: AgentSpec, state: AgentState, step: Step, wrap: WrapModel
     if limit or limits.is_repeating(turn):
         view = replace(view, ending=[HumanMessage((limits.CONCLUDE if limit else limits.REPEATING).like(question))])
     caller.earlier_suspects = state.get("fold", {}).get("suspects", ())
+    caller.max_tokens = spec.run_options.max_tokens
     caller.after_filter = _follows_filtered_answer(view)
     step.if_stopped = lambda: _left_by_failure(state, caller)
 

@@ -47,7 +47,8 @@ def review_answer_node(spec: AgentSpec) -> Node:
         reply = _reviewed(draft, "assistant")
         if not reply:
             return {"draft": None, "stop_reason": StopReason.REJECTED.value}
-        return {"draft": None} | recorded(spec, response_to(spec, spec.format, reply))
+        own = spec.for_run(step.config)
+        return {"draft": None} | recorded(own, response_to(own, own.format, reply))
 
     return node(review_answer)
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from langchain_core.messages import BaseMessage, ToolMessage
+from langchain_core.messages import BaseMessage
 from langgraph.graph import END
 from langgraph.types import Send
 
-from unfray.messages.marks import calls_of
+from unfray.messages.marks import open_calls
 from unfray.runs import StopReason
 
 
@@ -19,16 +19,6 @@ def route_calls(state: Any) -> list[Send] | str:
 
 def sends(messages: Sequence[BaseMessage], node: str) -> list[Send]:
     return [Send(node, {"id": call["id"], "name": call["name"]}) for call in open_calls(messages)]
-
-
-def open_calls(messages: Sequence[BaseMessage]) -> list[dict[str, Any]]:
-    """Those of the last reply that await their results."""
-    answered = set()
-    for message in reversed(messages):
-        if not isinstance(message, ToolMessage):
-            return [call for call in calls_of(message) if call["id"] not in answered]
-        answered.add(message.tool_call_id)
-    return []
 
 
 def route_reply(state: Any) -> list[Send] | str:

@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from copy import copy
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.messages import BaseMessage, SystemMessage
 from langchain_core.runnables import RunnableConfig
@@ -17,7 +18,8 @@ from unfray.models.endpoint import ModelLike, Models
 from unfray.models.options import Settings
 from unfray.models.tokens import TokenEstimator
 from unfray.nodes.formats import ResponseFormat
-from unfray.runs import StopReason
+from unfray.nodes.run_options import RunOptions
+from unfray.runs import RUN_OPTIONS, StopReason
 from unfray.runtime.caps import Caps
 from unfray.runtime.checkpointers import transcript_in
 from unfray.runtime.tool_watch import DEFAULT_TIMEOUT
@@ -72,6 +74,21 @@ class AgentSpec:
                 raise ConfigError(f"{name} must be more than 0, not {limit}.")
         shape = self.response_format
         self.format = shape if shape is None or isinstance(shape, ResponseFormat) else ResponseFormat(shape)
+        self.run_options = RunOptions()
+
+    def for_run(self, config: RunnableConfig) -> "AgentSpec":
+        """The agent with what the run's caller has asked for. All the steps of a run get the same object."""
+        options: RunOptions | None = config["configurable"].get(RUN_OPTIONS)
+        if options is None:
+            return self
+        if id(self) not in options.specs:
+            spec = options.specs[id(self)] = copy(self)
+            spec.run_options, spec.format = options, options.format or self.format
+            spec.schemas = options.tools_with(self.schemas)
+            spec.own_schemas = {name: schema for name, schema in self.own_schemas.items() if options.offers(name)}
+            spec.toolbox = {name: tool for name, tool in self.toolbox.items() if options.may_run(name)}
+            spec.settings = options.settings_with(self.settings)
+        return cast(AgentSpec, options.specs[id(self)])
 
     async def is_for_review(self, text: str) -> bool:
         return bool(self.review and await call_user_code(self.review, text))

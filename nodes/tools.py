@@ -23,7 +23,7 @@ from unfray.models.redaction import redact
 from unfray.nodes.spec import AgentSpec
 from unfray.runs import Cancelled, Usage, run_of
 from unfray.runtime import attempts
-from unfray.runtime.asking import Decision, decide
+from unfray.runtime.asking import Decision, decide, result_from_client
 from unfray.runtime.execution import TimedOut, execute
 from unfray.runtime.step import Node, task_node
 from unfray.runtime.tool_watch import ToolWatch
@@ -58,9 +58,13 @@ def wrapped_tool_node(spec: AgentSpec, wrap: WrapTool | None) -> Node:
             flaw = call.get("error") or "they are not valid JSON"
             text = f"Error: the tool did not run. Its arguments were unusable, as {flaw}. Call it again."
             return {"messages": [stamped(_failure(call, text))]}
-        task = ToolTask(spec, state, config, call, await attempts.so_far(config))
+        own = spec.for_run(config)
+        if call["name"] in own.run_options.client_tool_names:
+            result = ToolMessage(result_from_client(call), tool_call_id=call["id"], name=call["name"])
+            return {"messages": [stamped(result)]}
+        task = ToolTask(own, state, config, call, await attempts.so_far(config))
         try:
-            output = await (wrap(task) if wrap else task.run(spec.toolbox.get(call["name"]), call, state))
+            output = await (wrap(task) if wrap else task.run(own.toolbox.get(call["name"]), call, state))
         except GraphBubbleUp:
             if task.has_begun:
                 await attempts.note_paused(config, call["id"], task.usage)

@@ -46,7 +46,8 @@ def prompt_of(prompt: Prompt, state: AgentState, config: RunnableConfig) -> Any:
 
 def system_text(spec: AgentSpec, prompt: str | BaseMessage | None, rule: str) -> str:
     said = text_of(prompt) if isinstance(prompt, BaseMessage) else prompt
-    return "\n\n".join(filter(None, [said, spec.language and language_rule(spec.language), rule]))
+    parts = [said, spec.run_options.system_prompt, spec.language and language_rule(spec.language), rule]
+    return "\n\n".join(filter(None, parts))
 
 
 def in_blocks(prompt: str | BaseMessage | None) -> BaseMessage | None:

@@ -26,6 +26,7 @@ NEEDS_EXTRA = {
     "unfray/memory/local.py": "semantic",
     "unfray/server/studio*.py": "studio",
     "unfray/server/*.py": "serve",
+    "unfray/server/chat/*.py": "serve",
     "unfray/cli/serve.py": "serve",
 }
 

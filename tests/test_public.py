@@ -40,7 +40,16 @@ def signature(name, function):
 
 def is_result(kind):
     """Users read its fields and do not build it, so that it can gain more."""
-    return kind.__name__ in ("Copied", "Explanation", "Fact", "Hit", "PlayResult", "TeamResult", "ThreadInfo")
+    return kind.__name__ in (
+        "Copied",
+        "Explanation",
+        "Fact",
+        "Hit",
+        "PlayResult",
+        "TeamResult",
+        "ThreadInfo",
+        "UsageRecord",
+    )
 
 
 def members(name, value):

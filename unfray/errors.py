@@ -34,6 +34,10 @@ class StoreError(UnfrayError):
     """The database cannot be used, or does not hold what was asked for."""
 
 
+class StoreConflict(StoreError):
+    """The database works, but the thread as it stands does not allow what was asked."""
+
+
 class ThreadBusyError(UnfrayError):
     """Waiting for the thread would never end, because the caller itself holds it."""
 

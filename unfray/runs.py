@@ -16,7 +16,10 @@ from typing_extensions import TypedDict
 from unfray.sync_bridge import is_blocking, sleep
 from unfray.upstream import CONFIG_KEY_RUNTIME
 
+# In a run's `configurable`
 RUN = "__unfray_run"
+RUN_OPTIONS = "__unfray_run_options"  # for the agent that was called, and not for those in its tools
+ON_USAGE = "__unfray_on_usage"  # it is given the model's name and the `usage_metadata` of each call, and must not block
 
 
 class StopReason(StrEnum):

@@ -16,11 +16,12 @@ from unfray.cli.flags import PLAIN
 from unfray.cli.forgetting import delete_user, forget
 from unfray.cli.roleplay import roleplay
 from unfray.cli.serve import serve
+from unfray.cli.usage import usage
 from unfray.cli.write import write
 from unfray.errors import UnfrayError
 
 app = typer.Typer(help="Agents for conversations that run long.", **PLAIN)
-for command in (ask, chat, roleplay, write, serve, doctor):
+for command in (ask, chat, roleplay, write, serve, usage, doctor):
     app.command()(command)
 for command in (copy_from, forget, delete_user):
     threads.app.command()(command)

@@ -2,12 +2,13 @@
 
 import importlib
 import ipaddress
+import logging
 import os
 import socket
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Option
 
@@ -15,8 +16,6 @@ import unfray
 from unfray.cli import build
 from unfray.cli.flags import AgentFlags, MemoryFlags, ModelFlags, StoreFlags, with_groups
 from unfray.errors import ConfigError
-
-_GRACE = 10  # seconds after SIGTERM in which runs may finish; then they stop at the end of their step
 
 
 @with_groups
@@ -33,27 +32,35 @@ def serve(
     api_keys: Annotated[
         str | None, Option(help="Comma-separated. Safer in the environment. [env: UNFRAY_API_KEYS]")
     ] = None,
+    scope: Annotated[Literal["thread", "user"], Option(help="user: remember across a user's threads.")] = "thread",
+    user_header: Annotated[
+        str | None, Option(metavar="NAME", help="A trusted header that names the user behind a shared key.")
+    ] = None,
+    access_log: Annotated[bool, Option(help="Print a line for each request.")] = True,
 ) -> None:
-    """Serve the agent, role-play and the writer through LangServe, with a web page."""
+    """Serve the agent, role-play and the writer: to chat clients, through LangServe, and with a web page."""
     from unfray.server import Limits, create_app
     from unfray.settings import settings
 
     if not api_keys and (secret := settings().api_keys):
         api_keys = secret.get_secret_value()
     keys = (api_keys or "").replace(",", " ").split()
+    if graph and scope == "user":
+        raise ConfigError('--scope does not change your own graph. Give it Memory(scope="user").')
     listener, threads = _listen(host, port, bool(keys)), build.open_store(store)
     with listener, threads:
         graphs = dict(map(_own_graph, graph or ()))
         if not graphs:
-            graphs["agent"] = build.open_agent(agent, build.tools_of(agent), memory, model, threads)
+            graphs["agent"] = build.open_agent(agent, build.tools_of(agent), memory, model, threads, scope)
             shared: dict[str, Any] = {"model": build.open_model(model), "checkpointer": threads}
             graphs["roleplay"] = unfray.create_roleplay(**shared, max_rounds=max_rounds, memory=build.memory_of(memory))
             graphs["writer"] = unfray.create_writer(**shared, max_length=max_length)
         limits = Limits()
-        app = create_app(graphs, threads, api_keys=keys, limits=limits)
+        app = create_app(graphs, threads, api_keys=keys, limits=limits, user_header=user_header)
         shown = f"[{host}]" if ":" in host else host
         url = f"http://{shown}:{listener.getsockname()[1]}/"
         print(f"Serving {', '.join(graphs)} at {url}", file=sys.stderr, flush=True)
+        logging.getLogger("unfray.access").setLevel(logging.INFO if access_log else logging.WARNING)
         _run(app, listener, limits.drain)
 
 
@@ -90,9 +97,11 @@ def _run(app: Any, listener: socket.socket, drain: Callable[[], None]) -> None:
     import uvicorn
     from sse_starlette.sse import AppStatus
 
+    from unfray.server.limits import GRACE_SECONDS
+
     class Server(uvicorn.Server):
         async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-            asyncio.get_running_loop().call_later(_GRACE, drain)
+            asyncio.get_running_loop().call_later(GRACE_SECONDS, drain)
             await super().shutdown(sockets)
 
     AppStatus.disable_automatic_graceful_drain()  # type: ignore[no-untyped-call]  # or the signal cuts every stream

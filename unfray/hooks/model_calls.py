@@ -53,12 +53,12 @@ class ModelWrapper:
             runtime=step.config["configurable"][CONFIG_KEY_RUNTIME],
         )
 
-        made: set[str | None] = set()
+        spec, made = self._spec.for_run(step.config), set[str | None]()
 
         async def innermost(request: Request) -> Response:
             models = call.models if request.model is first else self._models_for(request.model)
             try:
-                response = await send(self._as_call(request, replace(call, models=models), question_of(state)))
+                response = await send(self._as_call(spec, request, replace(call, models=models), question_of(state)))
             except ModelError as error:
                 raise for_hooks(error) from None
             made.update(message.id for message in response.messages)
@@ -77,13 +77,14 @@ class ModelWrapper:
             self._others.put(id(model), models := Models(model))
         return models
 
-    def _as_call(self, request: Request, call: ModelCall, question: str) -> ModelCall:
+    def _as_call(self, spec: AgentSpec, request: Request, call: ModelCall, question: str) -> ModelCall:
         format = call.format if request.response_format is self._strategy else format_for(request.response_format)
         options = ({"tool_choice": request.tool_choice} if request.tool_choice else {}) | request.model_settings
         tools, settings = self._toolbox.for_request(request.tools, options)
+        tools, settings = spec.run_options.tools_with(tools), spec.run_options.settings_with(settings)
         view = replace(
             call.view,
-            prompt=system_text(self._spec, request.system_message, format.rule(question) if format else ""),
+            prompt=system_text(spec, request.system_message, format.rule(question) if format else ""),
             prompt_blocks=in_blocks(request.system_message),
             messages=placed(request.messages, call.view.messages),
             tools=[*tools, *(format.tools if format else ())],

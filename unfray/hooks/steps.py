@@ -62,7 +62,8 @@ def end_round(spec: AgentSpec) -> Node:
     """No hook is to run for a model call that will not be made."""
 
     async def end_round(state: AgentState, step: Step) -> Update:
-        return {"stop_reason": StopReason.DONE.value} if ends_with_round(spec, state, step) else {}
+        is_over = ends_with_round(spec.for_run(step.config), state, step)
+        return {"stop_reason": StopReason.DONE.value} if is_over else {}
 
     return node(end_round, free=True)
 

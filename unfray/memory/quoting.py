@@ -124,6 +124,8 @@ def _frame(question: str, clock: Clock, *, across_threads: bool) -> str:
 def _heading(source: Source, clock: Clock) -> str:
     parts = [str(clock.local(said).date())] if (said := time_of(source.message)) else []
     if name := source.thread_id:
+        if len(name) > _LONGEST_THREAD_ID:  # a server's ids all begin with their owner
+            name = name.rpartition("/")[2]
         parts.append(f"thread {one_line(name, _LONGEST_THREAD_ID if len(name) <= _LONGEST_THREAD_ID else 12)}")
     return f"[{', '.join(parts)}]" if parts else ""
 

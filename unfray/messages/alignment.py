@@ -39,6 +39,7 @@ class Alignment:
     edits: list[Edit]
     new: list[BaseMessage]
     exact: bool  # whether all up to the client's last answer was found, unchanged and in order
+    matched: int  # how many of the history's utterances were found
 
 
 class _Match(NamedTuple):
@@ -57,7 +58,7 @@ def align(history: Sequence[BaseMessage], thread: Mapping[int, BaseMessage]) -> 
     first_new = first_new or len(list(takewhile(lambda message: type_of(message) == "system", history)))
     rules = _known_rules(history, [thread[at] for at in sorted(thread) if at < keep])
     new_rules = [m for m in history[:first_new] if type_of(m) == "system" and text_of(m) not in rules]
-    return Alignment(keep, edits, [*new_rules, *history[first_new:]], exact)
+    return Alignment(keep, edits, [*new_rules, *history[first_new:]], exact, len(matches))
 
 
 def _known_rules(history: Sequence[BaseMessage], kept: Sequence[BaseMessage]) -> set[str]:

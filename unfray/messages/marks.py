@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, NotRequired, TypeVar, Unpack, cast
 
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from typing_extensions import TypedDict
 
 from unfray.messages.media import media_kind
@@ -152,6 +152,16 @@ def calls_of(message: BaseMessage) -> list[dict[str, Any]]:
     if not isinstance(message, AIMessage):
         return []
     return [dict(call) for call in (*message.tool_calls, *message.invalid_tool_calls)]
+
+
+def open_calls(messages: Sequence[BaseMessage]) -> list[dict[str, Any]]:
+    """Those of the last reply that await their results."""
+    answered = set()
+    for message in reversed(messages):
+        if not isinstance(message, ToolMessage):
+            return [call for call in calls_of(message) if call["id"] not in answered]
+        answered.add(message.tool_call_id)
+    return []
 
 
 def full_text(message: BaseMessage) -> str:

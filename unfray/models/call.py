@@ -21,7 +21,7 @@ from unfray.models.remedies import Compose, Findings, Remedies
 from unfray.models.reply import ReplyBuilder
 from unfray.models.trials import Inconclusive, Trials
 from unfray.models.waits import wait_to_retry
-from unfray.runs import Usage, total
+from unfray.runs import ON_USAGE, Usage, total
 
 FIRST_WAIT, LONGEST_WAIT = 0.5, 60.0
 
@@ -49,6 +49,7 @@ class Caller:
     findings: Findings = field(default_factory=Findings)
     earlier_suspects: Collection[str] = ()  # those of an earlier step, where trials begin
     after_filter: bool = False  # see Options
+    max_tokens: int | None = None  # of each reply, unless the call or the model has a lower limit
     runs_trials: bool = True
     leaves_unknown_errors: bool = False  # to middleware, unless the request has parts that could be their cause
 
@@ -64,6 +65,7 @@ class Caller:
     ) -> AIMessage:
         """A clean reply from the first model that gives one. Whoever streams the run sees it only if `show`."""
         quiet, listeners = part_listeners(self.config)
+        max_tokens = min(filter(None, [max_tokens, self.max_tokens]), default=None)
         options = Options(quiet, listeners if show else None, max_tokens, schema, self.after_filter)
         *first, last = await models.endpoints()
         for endpoint in first:
@@ -134,6 +136,8 @@ class Caller:
             if not refused:
                 used = reply.message.usage_metadata if reply.message else reply.estimated_usage()
                 self.usage = total(self.usage, used)
+                if used and (on_usage := self.config.get("configurable", {}).get(ON_USAGE)):
+                    on_usage(reply.endpoint.name, used)
 
     async def _is_refused(self, options: Options, patient: bool, endpoint: Endpoint, request: Request) -> bool:
         """Send a trial. A passing fault is waited out, since it says nothing of the request."""

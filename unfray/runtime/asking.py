@@ -10,6 +10,8 @@ from unfray.errors import InputError
 
 T = TypeVar("T")
 
+CLIENT_CALL = "client_call"
+
 _WORDS: dict[str, Literal["approve", "edit", "reject"]] = {
     **dict.fromkeys(("approve", "accept", "yes", "y", "true", "同意", "批准", "是"), "approve"),
     **dict.fromkeys(("reject", "deny", "no", "n", "false", "拒绝", "否"), "reject"),
@@ -106,6 +108,17 @@ def decide(question: Mapping[str, Any], editable: str) -> Decision:
         raise InputError(f"The decision cannot be read. Give {forms}.")
 
     return ask(question, read)
+
+
+def result_from_client(call: Mapping[str, Any]) -> Any:
+    """Pause for a tool that the run's caller runs itself. The answer is `{"result": content}`."""
+
+    def read(answer: Any) -> Any:
+        if isinstance(answer, Mapping) and isinstance(answer.get("result"), str | list):
+            return answer["result"]
+        raise InputError('The result cannot be read. Give {"result": text}.')
+
+    return ask({"type": CLIENT_CALL, "tool": call["name"], "args": call["args"], "id": call["id"]}, read)
 
 
 def is_decision_list(answer: Any) -> bool:

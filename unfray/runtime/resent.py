@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from itertools import dropwhile
 
-from langchain_core.messages import BaseMessage, HumanMessage, RemoveMessage
+from langchain_core.messages import BaseMessage, HumanMessage, RemoveMessage, ToolMessage
 
 from unfray.memory.ranking import best_first
 from unfray.memory.transcript import Placed, Transcript, size_of
 from unfray.messages.alignment import Alignment, align
 from unfray.messages.convert import type_of
-from unfray.messages.marks import text_of
+from unfray.messages.marks import open_calls, text_of
 from unfray.runtime.intake import entered
 from unfray.runtime.thread import Rewrite
 from unfray.text import terms
@@ -20,10 +20,12 @@ _MOST_POSTINGS = 10_000
 
 
 def may_repeat(messages: Sequence[BaseMessage], transcript: Transcript) -> bool:
-    """False for the usual input, one more question, and for one that removes messages: that says what it means."""
+    """False for input that says what it means: one more question, the result of an open call, or a removal."""
     match messages:
         case [HumanMessage(id=named)] if not named or not (transcript.offset or transcript.locate([named])):
             return all(message.type != "ai" for message in reversed(transcript.messages))
+        case [ToolMessage(tool_call_id=named), *_] if any(c["id"] == named for c in open_calls(transcript.messages)):
+            return False
     return not any(isinstance(message, RemoveMessage) for message in messages)
 
 
@@ -31,7 +33,7 @@ def read_history(
     history: list[BaseMessage], transcript: Transcript, pinned: Sequence[str], *, may_branch: bool
 ) -> tuple[list[BaseMessage], Rewrite | None]:
     """The messages that are new, and the branch that they follow if it is not the thread as it stands."""
-    alignment = _align(history, transcript, pinned)
+    alignment = align_with(history, transcript, pinned)
     if not may_branch or (alignment.keep == size_of(transcript) and not alignment.edits):
         return alignment.new, None
 
@@ -46,7 +48,7 @@ def read_history(
     return alignment.new, Rewrite(pieces, [str(message.id) for message in undone])
 
 
-def _align(history: list[BaseMessage], transcript: Transcript, pinned: Sequence[str]) -> Alignment:
+def align_with(history: list[BaseMessage], transcript: Transcript, pinned: Sequence[str] = ()) -> Alignment:
     """Try the thread's end. If that does not explain the history, add its start and wherever a search points."""
     kinds, size = list(map(type_of, history)), size_of(transcript)
     turns = kinds.count("human") + _SPARE_TURNS
@@ -79,6 +81,13 @@ def _search(history: list[BaseMessage], transcript: Transcript) -> set[int]:
             scores = corpus.scores(dict.fromkeys(terms(text[:300]), 1.0), within, _MOST_POSTINGS)
             found.update(position[best_first(scores, _CLUES)].tolist())
     return found
+
+
+def latest_turn(transcript: Transcript) -> Placed:
+    """The last question and what follows it, in order."""
+    found = sorted(_read_turns(transcript, range(size_of(transcript))[::-1], 1).items())
+    start = max((at for at, message in found if type_of(message) == "human"), default=0)
+    return {at: message for at, message in found if at >= start}
 
 
 def _read_around(transcript: Transcript, at: int, turns: int) -> Placed:

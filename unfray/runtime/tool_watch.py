@@ -12,7 +12,7 @@ from langchain_core.outputs import LLMResult
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs
 
-from unfray.runs import RUN, Run, Usage, total
+from unfray.runs import RUN, RUN_OPTIONS, Run, Usage, total
 
 
 class DefaultTimeout(float):
@@ -35,7 +35,7 @@ class ToolWatch(BaseCallbackHandler):
         self._sub_agents: list[Run] = []
 
     def config_for_tool(self, config: RunnableConfig) -> RunnableConfig:
-        return merge_configs(config, {"callbacks": [self], "configurable": {RUN: self.run}})
+        return merge_configs(config, {"callbacks": [self], "configurable": {RUN: self.run, RUN_OPTIONS: None}})
 
     @contextmanager
     def watching(self) -> Iterator[None]:

@@ -1,8 +1,8 @@
 """Graphs in a FastAPI app: a user's own, or ours with its page."""
 
-import re
 import warnings
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
+from contextlib import asynccontextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,12 +15,20 @@ from langgraph.graph.state import CompiledStateGraph, StateGraph
 from unfray.errors import ConfigError
 from unfray.graphs import ThreadGraph, compile_graph
 from unfray.server.auth import AuthMiddleware
+from unfray.server.background import BackgroundRuns
+from unfray.server.chat.routes import add_chat_routes
+from unfray.server.editing import add_editing_routes
+from unfray.server.identity import Owner, by_key, by_owner, by_user, from_header
 from unfray.server.limits import Limits
-from unfray.server.route_class import route_class
+from unfray.server.monitoring import Metrics, MonitoringMiddleware, add_monitoring_routes
+from unfray.server.route_class import identified, route_class
 from unfray.server.runnable import GraphRunnable
+from unfray.server.runs import add_run_routes
+from unfray.server.served import ServedGraph
 from unfray.server.threads import add_thread_routes
+from unfray.server.users import add_user_routes
 from unfray.store import ThreadStore
-from unfray.sync_bridge import call_user_code
+from unfray.store.usage import TokenCounts, add_usage
 
 AnyGraph = CompiledStateGraph[Any, Any, Any, Any] | StateGraph[Any, Any, Any, Any]
 
@@ -33,51 +41,81 @@ def mount(
     path: str = "/agent",
     *,
     store: ThreadStore | None = None,
-    owner: Callable[[Request], str | Awaitable[str]] | None = None,
+    owner: Owner | None = None,
     context: Callable[[Request], Any] | None = None,
     context_fields: Collection[str] | None = None,
     dependencies: Sequence[Any] = (),
     limits: Limits | None = None,
 ) -> ThreadGraph:
     """Add a graph's LangServe routes to your app. Gives the graph as it is served. See docs/server.md."""
-    limits, served = limits or Limits(), _threaded(graph, store)
-    runnable = GraphRunnable(re.sub(r"\W", "", path) or "graph", served, limits, context, context_fields)
-    router = APIRouter(
-        route_class=route_class(limits, _prefix(owner) if owner else _by_key),
-        dependencies=[*dependencies, Depends(runnable.read_inputs)],  # last, so that a refused caller costs little
-    )
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # LangServe's own use of pydantic
-        runnable.add_to(router, path.rstrip("/"))
-    app.include_router(router)
-    return served
+    served = ServedGraph(path, _threaded(graph, store), limits or Limits(), context, context_fields)
+    _add_langserve(app, served, path, [*dependencies, identified(by_owner(owner) if owner else by_key)])
+    return served.graph
 
 
 def create_app(
-    graphs: Mapping[str, AnyGraph], store: ThreadStore, *, api_keys: Collection[str] = (), limits: Limits | None = None
+    graphs: Mapping[str, AnyGraph],
+    store: ThreadStore,
+    *,
+    api_keys: Collection[str] = (),
+    limits: Limits | None = None,
+    owner: Owner | None = None,
+    user_header: str | None = None,
+    context: Callable[[Request], Any] | None = None,
+    dependencies: Sequence[Any] = (),
 ) -> FastAPI:
-    """What `unfray serve` runs: each graph under its name, the thread routes and the page, behind the keys."""
-    app, limits = FastAPI(title="unfray", version=version("unfray"), redoc_url=None), limits or Limits()
-    app.add_middleware(AuthMiddleware, keys=api_keys)
-    served = {name: mount(app, graph, f"/{name}", store=store, limits=limits) for name, graph in graphs.items()}
-    router = APIRouter(route_class=route_class(limits, _by_key), tags=["threads"])
-    add_thread_routes(router, store, served)
-    app.include_router(router)
+    """What `unfray serve` runs: each graph under its name, the other routes and the page. See docs/team.md."""
+    if owner and user_header:
+        raise ConfigError("Give owner or user_header, not both.")
+    limits = limits or Limits()
+    metrics = Metrics(limits)
+    runs = BackgroundRuns(store, limits, metrics)
 
-    @app.get("/health")
-    async def health() -> dict[str, str]:
-        return {"status": "ok"}
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        yield
+        await runs.close()
 
-    @app.get("/graphs")
+    def save_usage(user_id: str, thread_id: str | None, by_model: Mapping[str, TokenCounts]) -> None:
+        metrics.count_usage(by_model)
+        add_usage(store, user_id, thread_id, by_model)
+
+    app = FastAPI(title="unfray", version=version("unfray"), redoc_url=None, lifespan=lifespan)
+    app.add_middleware(AuthMiddleware, keys=api_keys, has_sign_in=bool(owner))
+    app.add_middleware(MonitoringMiddleware, metrics=metrics)
+
+    user = from_header(user_header) if user_header else owner
+    personal = [*dependencies, identified(by_user(user) if user else by_key)]
+    impersonal = personal if owner else list(dependencies)  # for routes that show no user's data
+    served = {
+        name: ServedGraph(name, _threaded(graph, store), limits, context, save_usage=save_usage)
+        for name, graph in graphs.items()
+    }
+    for name, each in served.items():
+        _add_langserve(app, each, f"/{name}", personal)
+
+    threads = APIRouter(route_class=route_class(limits), dependencies=personal, tags=["threads"])
+    add_thread_routes(threads, store, {name: each.graph for name, each in served.items()}, runs)
+    add_editing_routes(threads, store, runs)
+    add_run_routes(threads, store, served, runs)
+    users = APIRouter(route_class=route_class(limits), dependencies=personal, tags=["users"])
+    add_user_routes(users, store, runs)
+    general = APIRouter(route_class=route_class(limits))
+    add_monitoring_routes(general, store, metrics, list(dependencies) if api_keys else impersonal)
+    page = _Page(directory=Path(__file__).with_name("page"))
+
+    @general.get("/graphs", dependencies=impersonal)
     async def list_graphs() -> list[str]:
         return list(served)
 
-    page = _Page(directory=Path(__file__).with_name("page"))
-    app.mount("/page", page)
-
-    @app.get("/", include_in_schema=False)
+    @general.get("/", include_in_schema=False, dependencies=impersonal)
     async def index(request: Request) -> Response:
         return await page.get_response("index.html", request.scope)
 
+    for router in (threads, users, general):
+        app.include_router(router)
+    add_chat_routes(app, served, limits, personal, impersonal)
+    app.mount("/page", page)
     return app
 
 
@@ -90,6 +128,17 @@ class _Page(StaticFiles):
         return response
 
 
+def _add_langserve(app: FastAPI, served: ServedGraph, path: str, dependencies: Sequence[Any]) -> None:
+    runnable = GraphRunnable(served)
+    router = APIRouter(
+        route_class=route_class(served.limits),
+        dependencies=[*dependencies, Depends(runnable.read_inputs)],  # last, so that a refused caller costs little
+    )
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # LangServe's own use of pydantic
+        runnable.add_to(router, path.rstrip("/"))
+    app.include_router(router)
+
+
 def _threaded(graph: AnyGraph, store: ThreadStore | None) -> ThreadGraph:
     """With the run wrapper, and with a checkpointer: its own, or else the store."""
     if not isinstance(graph, CompiledStateGraph | StateGraph):
@@ -98,14 +147,3 @@ def _threaded(graph: AnyGraph, store: ThreadStore | None) -> ThreadGraph:
         return compile_graph(graph, store or ThreadStore())
     saver = graph.checkpointer if isinstance(graph.checkpointer, BaseCheckpointSaver) else store or ThreadStore()
     return compile_graph(graph.copy({"checkpointer": saver}))
-
-
-def _by_key(request: Request) -> str:
-    return str(request.scope.get("unfray.owner", ""))
-
-
-def _prefix(owner: Callable[[Request], str | Awaitable[str]]) -> Callable[[Request], Awaitable[str]]:
-    async def prefix(request: Request) -> str:
-        return f"{await call_user_code(owner, request)}/"
-
-    return prefix

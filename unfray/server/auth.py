@@ -6,38 +6,51 @@ import hmac
 from collections.abc import Collection
 from contextlib import suppress
 
+from fastapi import HTTPException
 from starlette.datastructures import Headers
-from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
+
+from unfray.server.chat.errors import openai_error_response
+from unfray.server.identity import KEY_PREFIX
+from unfray.server.route_class import error_response
 
 LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 
 
 class AuthMiddleware:
-    def __init__(self, app: ASGIApp, keys: Collection[str]) -> None:
-        self._app = app
+    """With the application's own sign-in, any Host will do, as it does with keys."""
+
+    def __init__(self, app: ASGIApp, keys: Collection[str], has_sign_in: bool = False) -> None:
+        self._app, self._is_open = app, not (keys or has_sign_in)
         # A slow hash names a key's threads, so that the store does not help anyone to guess the key.
         named = {key.encode(): hashlib.scrypt(key.encode(), salt=b"unfray owner", n=2**14, r=8, p=1) for key in keys}
         self._owners = {key: f"key-{name[:12].hex()}/" for key, name in named.items()}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = self._refusal(scope) if scope["type"] == "http" else None
-        await (refusal or self._app)(scope, receive, send)
+        if scope["type"] != "http" or not (refusal := self._refusal(scope)):
+            return await self._app(scope, receive, send)
+        respond = openai_error_response if _path_of(scope).startswith("/v1/") else error_response
+        return await respond(refusal)(scope, receive, send)
 
-    def _refusal(self, scope: Scope) -> JSONResponse | None:
+    def _refusal(self, scope: Scope) -> HTTPException | None:
         headers = Headers(scope=scope)
         host = headers.get("host", "").lower()
-        if not self._owners and host not in LOOPBACK and host.rpartition(":")[0] not in LOOPBACK:
-            return JSONResponse({"detail": "The Host header must name this machine, since no keys are set."}, 403)
+        if self._is_open and host not in LOOPBACK and host.rpartition(":")[0] not in LOOPBACK:
+            return HTTPException(403, "The Host header must name this machine, since no keys are set.")
         if headers.get("origin", f"://{host}").lower().partition("://")[2] != host:
-            return JSONResponse({"detail": "The Origin header names another site."}, 403)
+            return HTTPException(403, "The Origin header names another site.")
         given = _key_in(headers)
         matching = (owner for key, owner in self._owners.items() if hmac.compare_digest(key, given))
-        scope["unfray.owner"] = next(matching, "")
-        if self._owners and not scope["unfray.owner"] and scope["path"] != "/health":
+        scope[KEY_PREFIX] = next(matching, "")
+        if self._owners and not scope[KEY_PREFIX] and _path_of(scope) not in ("/health", "/ready"):
             challenge = {"WWW-Authenticate": 'Basic realm="unfray", charset="UTF-8"'}  # so that a browser asks
-            return JSONResponse({"detail": "Send a key: Authorization: Bearer KEY."}, 401, challenge)
+            return HTTPException(401, "Send a key: Authorization: Bearer KEY.", challenge)
         return None
+
+
+def _path_of(scope: Scope) -> str:
+    """Within this app, which may be mounted in another."""
+    return str(scope["path"].removeprefix(scope.get("root_path", "")))
 
 
 def _key_in(headers: Headers) -> bytes:

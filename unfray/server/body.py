@@ -7,6 +7,7 @@ from typing import Any
 
 from fastapi import HTTPException, Request
 from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import MutableHeaders
 
 from unfray.errors import InputError
 from unfray.upstream import keep_body
@@ -19,7 +20,8 @@ _VALUE = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?|[\[{]|[^\s"\[\]{},:]++')
 
 
 async def read_body(request: Request, max_bytes: int, max_batch: int) -> None:
-    """Leave the parsed body in the request, where LangServe finds it."""
+    """Leave the parsed body in the request, where FastAPI and LangServe find it."""
+    MutableHeaders(scope=request.scope)["content-type"] = "application/json"  # `curl -d` calls it a form
     too_large = HTTPException(413, f"The body is larger than the limit of {max_bytes:,} bytes.")
     if int(request.headers.get("content-length") or 0) > max_bytes:
         raise too_large
@@ -28,7 +30,7 @@ async def read_body(request: Request, max_bytes: int, max_batch: int) -> None:
         data += piece
         if len(data) > max_bytes:
             raise too_large
-    raw = bytes(data)
+    raw = bytes(data) or b"{}"
     body = await run_in_threadpool(_parsed, raw)
     keep_body(request, raw, body)
     if body.get("config", {}) is None:
@@ -38,7 +40,7 @@ async def read_body(request: Request, max_bytes: int, max_batch: int) -> None:
             raise InputError("inputs must be a list.")
         if len(body["inputs"]) > max_batch:
             raise HTTPException(413, f"inputs holds more than the limit of {max_batch}.")
-    count = sum(map(_count_messages, body["inputs"] if is_batch(request) else [body.get("input")]))
+    count = sum(map(_count_messages, body["inputs"] if is_batch(request) else [body.get("input", body)]))
     if count > MAX_MESSAGES:
         raise HTTPException(
             413,

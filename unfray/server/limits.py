@@ -8,6 +8,8 @@ from fastapi import HTTPException
 
 from unfray.runtime.runner import Runner
 
+GRACE_SECONDS = 10  # after SIGTERM, in which runs may finish; then they stop at the end of their step
+
 
 @dataclass(kw_only=True)
 class Limits:
@@ -20,6 +22,7 @@ class Limits:
     """Runs on one thread, the one in progress included."""
 
     _running: set[Runner] = field(default_factory=set, init=False, repr=False)
+    _is_draining: bool = field(default=False, init=False, repr=False)
 
     @contextmanager
     def _admit(self, runner: Runner) -> Iterator[None]:
@@ -33,6 +36,7 @@ class Limits:
             self._running.remove(runner)
 
     def drain(self) -> None:
-        """Have every run stop once its step is saved."""
+        """Have every run stop once its step is saved, and end the streams that follow runs."""
+        self._is_draining = True
         for runner in self._running:
             runner.drain()

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-from fastapi import HTTPException, Request, Response
+from fastapi import Depends, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.routing import APIRoute
@@ -16,14 +16,16 @@ from langgraph.errors import GraphDrained
 from pydantic import ValidationError
 from starlette.types import Message, Receive, Scope, Send
 
-from unfray.errors import ConfigError, InputError, ModelError, StoreError
+from unfray.errors import ConfigError, InputError, ModelError, StoreConflict, StoreError
 from unfray.models.endpoint import without_keys
 from unfray.models.redaction import redact
 from unfray.server.body import read_body
+from unfray.server.identity import Identify, Identity
 from unfray.server.limits import Limits
 from unfray.store.database import NoSuchThread
-from unfray.sync_bridge import call_user_code
 from unfray.text import well_formed
+
+USER = "unfray.user"  # in the ASGI scope, for the log
 
 log = logging.getLogger("unfray")
 
@@ -31,12 +33,28 @@ log = logging.getLogger("unfray")
 @dataclass
 class RequestContext:
     request: Request
-    owner: str = ""  # what the ids of its threads begin with in the store
-    runs: list[asyncio.Task[Any]] = field(default_factory=list)
+    identity: Identity | None = None  # known once the application's dependencies have run
+    runs: list[asyncio.Task[Any]] = field(default_factory=list)  # cancelled when the response ends
     failure: HTTPException | None = None
 
 
 current_request: ContextVar[RequestContext] = ContextVar("unfray_request")
+
+
+def identified(identify: Identify) -> Any:
+    """A dependency. It follows the application's own, which may be what signs the user in."""
+
+    async def note_identity(request: Request) -> None:
+        current_request.get().identity = identity = await identify(request)
+        request.scope[USER] = identity.user_id
+
+    return Depends(note_identity)
+
+
+def caller() -> Identity:
+    identity = current_request.get().identity
+    assert identity, "This route does not identify its caller."
+    return identity
 
 
 def http_error(error: BaseException) -> HTTPException:
@@ -49,10 +67,12 @@ def http_error(error: BaseException) -> HTTPException:
         return HTTPException(422, well_formed(shown))
     redact(error)
     text = without_keys(well_formed(str(error)))
-    if owner := current_request.get().owner:
-        text = text.replace(owner, "")
-    if isinstance(error, NoSuchThread):
-        return HTTPException(404, "There is no such thread.")
+    if (identity := current_request.get().identity) and identity.prefix:
+        text = text.replace(identity.prefix, "")
+    if isinstance(error, StoreError) and isinstance(error, LookupError):
+        return HTTPException(404, "There is no such thread." if isinstance(error, NoSuchThread) else text)
+    if isinstance(error, StoreConflict):
+        return HTTPException(409, text)
     if isinstance(error, InputError | ModelError):
         return HTTPException(422 if isinstance(error, InputError) else 502, text)
     if isinstance(error, GraphDrained):
@@ -62,7 +82,12 @@ def http_error(error: BaseException) -> HTTPException:
     return HTTPException(503 if unavailable else 500, "The server cannot answer now. Its log says why.")
 
 
-def route_class(limits: Limits, owner: Callable[[Request], str | Awaitable[str]]) -> type[APIRoute]:
+def error_response(error: Exception) -> Response:
+    shown = http_error(error)
+    return JSONResponse({"detail": shown.detail}, shown.status_code, shown.headers)
+
+
+def route_class(limits: Limits, on_error: Callable[[Exception], Response] = error_response) -> type[APIRoute]:
     class Route(APIRoute):
         def get_route_handler(self) -> Callable[[Request], Any]:
             handler = super().get_route_handler()
@@ -71,21 +96,22 @@ def route_class(limits: Limits, owner: Callable[[Request], str | Awaitable[str]]
                 current = RequestContext(request)
                 current_request.set(current)
                 try:
-                    if request.method == "POST":
+                    if request.method in ("POST", "PUT", "PATCH"):
                         await read_body(request, limits.body_bytes, limits.batch)
-                    current.owner = await call_user_code(owner, request)
                     response = await _while_wanted(handler(request), current)
-                except Exception as error:
-                    return _error(http_error(error))
-                return _Stream(response, current) if response.media_type == "text/event-stream" else response
+                except BaseException as error:
+                    await _end(current.runs)
+                    if not isinstance(error, Exception):
+                        raise
+                    return on_error(error)
+                if response.media_type == "text/event-stream":
+                    return _Stream(response, current)
+                await _end(current.runs)
+                return response
 
             return handle
 
     return Route
-
-
-def _error(error: HTTPException) -> Response:
-    return JSONResponse({"detail": error.detail}, error.status_code, error.headers)
 
 
 async def _while_wanted(work: Awaitable[Response], current: RequestContext) -> Response:
@@ -96,7 +122,7 @@ async def _while_wanted(work: Awaitable[Response], current: RequestContext) -> R
         await asyncio.wait([answer, gone], return_when=asyncio.FIRST_COMPLETED)
         return answer.result() if answer.done() else Response(status_code=499)
     finally:
-        await _end([answer, gone, *current.runs])
+        await _end([answer, gone])
 
 
 async def _end(tasks: list[Any]) -> None:
@@ -106,7 +132,7 @@ async def _end(tasks: list[Any]) -> None:
 
 
 class _Stream(Response):
-    """LangServe's stream. It holds back its status until the run is admitted, and its error event tells the cause."""
+    """It holds back its status until the run is admitted, and LangServe's error event tells the cause."""
 
     def __init__(self, inner: Response, current: RequestContext) -> None:
         super().__init__()
@@ -123,7 +149,7 @@ class _Stream(Response):
             if current.failure and message.get("body", b"").startswith(b"event: error"):
                 refused = bool(head)  # the status is not sent yet, so it can still tell of the failure
                 if refused:
-                    return await _error(current.failure)(scope, receive, send)
+                    return await error_response(current.failure)(scope, receive, send)
                 data = json.dumps({"status_code": current.failure.status_code, "message": str(current.failure.detail)})
                 message = {**message, "body": f"event: error\r\ndata: {data}\r\n\r\n".encode()}
             for each in (*head, message):

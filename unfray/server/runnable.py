@@ -3,10 +3,9 @@
 import asyncio
 import json
 import re
-from collections.abc import AsyncIterator, Callable, Collection
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
-from dataclasses import asdict, dataclass
-from typing import Any, get_type_hints
+from typing import Any
 
 from fastapi import APIRouter, Request
 from langchain_core.runnables import Runnable, RunnableConfig
@@ -14,48 +13,31 @@ from langchain_core.runnables.config import get_config_list
 from langchain_core.runnables.utils import ConfigurableFieldSpec
 from langserve import add_routes
 from langserve.serialization import WellKnownLCSerializer
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel
 from pydantic.json_schema import SkipJsonSchema
 from starlette.concurrency import run_in_threadpool
 
-from unfray.errors import InputError
 from unfray.graphs import ThreadGraph
 from unfray.kinds import AGENT
-from unfray.messages.marks import full_text
 from unfray.models.redaction import with_redaction
 from unfray.runs import new_thread_id
-from unfray.runtime.events import Event, Finished, MessageDelta, Retrying, Started, StateChanged
 from unfray.runtime.graph import kind_of_graph
-from unfray.runtime.outcome import Outcome
-from unfray.runtime.runner import Resume, Runner
+from unfray.runtime.runner import Runner
 from unfray.server.body import is_batch
-from unfray.server.limits import Limits
+from unfray.server.chunks import chunk_of, input_for, output_of
+from unfray.server.identity import checked_thread_id
 from unfray.server.route_class import current_request, http_error
-from unfray.server.wire import Output, input_model, optional, plain, validated
-from unfray.sync_bridge import call_user_code
-from unfray.upstream import DEFAULT_RECURSION_LIMIT
+from unfray.server.served import ServedGraph
+from unfray.server.wire import Output, optional, plain, validated
 
-_OPERATORS_OWN = re.compile("(?i)key|token|secret|password|url|host|endpoint|path|file|dir|folder|tool|model|max|limit")
 _ENDPOINTS: Any = ["invoke", "batch", "stream", "stream_log", "stream_events", "playground"]
 _ENDPOINTS += ["input_schema", "output_schema", "config_schema"]
 
 
-@dataclass(eq=False)
 class GraphRunnable(Runnable[dict[str, Any], dict[str, Any]]):
-    name: str
-    graph: ThreadGraph
-    limits: Limits
-    context: Callable[[Request], Any] | None = None
-    context_fields: Collection[str] | None = None
-
-    def __post_init__(self) -> None:
-        self._input, schema = input_model(self.name, self.graph), self.graph.context_schema
-        hints = get_type_hints(schema) if schema and not self.context else {}
-        allowed = self.context_fields
-        if allowed is None:
-            allowed = [name for name in hints if not _OPERATORS_OWN.search(name)]
-        self._settable = {name: hint for name, hint in hints.items() if name in allowed}
-        self._contexts: TypeAdapter[Any] | None = TypeAdapter(schema) if schema and self._settable else None
+    def __init__(self, served: ServedGraph) -> None:
+        self.served, self.graph, self._input = served, served.graph, served.input_model
+        self.name = re.sub(r"\W", "", served.name) or "graph"
 
     def add_to(self, router: APIRouter, path: str) -> None:
         add_routes(
@@ -78,7 +60,7 @@ class GraphRunnable(Runnable[dict[str, Any], dict[str, Any]]):
 
     @property
     def config_specs(self) -> list[ConfigurableFieldSpec]:
-        hints = {"thread_id": str | SkipJsonSchema[int], **self._settable}
+        hints = {"thread_id": str | SkipJsonSchema[int], **self.served.settable}
         return [ConfigurableFieldSpec(name, optional(hint), name, default=None) for name, hint in hints.items()]
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **_: Any) -> dict[str, Any]:
@@ -86,8 +68,8 @@ class GraphRunnable(Runnable[dict[str, Any], dict[str, Any]]):
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **_: Any) -> dict[str, Any]:
         async with self._admitted(_for_run(config or {})) as (runner, thread_id):
-            outcome = await runner.run(_input_for(input))
-        return dict(await run_in_threadpool(plain, _output(outcome, thread_id)))
+            outcome = await runner.run(input_for(input))
+        return dict(await run_in_threadpool(plain, output_of(outcome, thread_id)))
 
     async def abatch(self, inputs: list[Any], config: Any = None, **_: Any) -> list[dict[str, Any]]:
         """One that fails does not cut the others short."""
@@ -114,8 +96,8 @@ class GraphRunnable(Runnable[dict[str, Any], dict[str, Any]]):
 
         async def produce() -> None:
             async with self._admitted(config) as (runner, thread_id):
-                async for event in runner.events(_input_for(given)):
-                    if chunk := _chunk(event, thread_id):
+                async for event in runner.events(input_for(given)):
+                    if chunk := chunk_of(event, thread_id):
                         chunks.put_nowait(chunk)
 
         run = asyncio.create_task(produce())
@@ -134,60 +116,8 @@ class GraphRunnable(Runnable[dict[str, Any], dict[str, Any]]):
         """A runner that counts against the limits, and its thread's id as the client knows it."""
         asked = {name: value for name, value in config.get("configurable", {}).items() if value is not None}
         thread_id = checked_thread_id(str(asked.pop("thread_id", "")) or new_thread_id())
-        own: RunnableConfig = {
-            "callbacks": config.get("callbacks"),
-            # Within a stream, the graph would otherwise inherit LangChain's limit of 25 steps.
-            "recursion_limit": (self.graph.config or {}).get("recursion_limit", DEFAULT_RECURSION_LIMIT),
-        }
-        stored_id = current_request.get().owner + thread_id
-        runner = Runner(self.graph, stored_id, own, context=await self._context_for(asked))
-        with self.limits._admit(runner):
+        async with self.served.admitted(thread_id, asked, callbacks=config.get("callbacks")) as (runner, _):
             yield runner, thread_id
-
-    async def _context_for(self, asked: dict[str, Any]) -> Any:
-        if self.context:
-            return await call_user_code(self.context, current_request.get().request)
-        return self._contexts.validate_python(asked) if self._contexts else None
-
-
-def _input_for(given: dict[str, Any]) -> dict[str, Any] | Resume:
-    """An empty input goes on with a run that was cut off."""
-    fields = {name: value for name, value in given.items() if value is not None and value != []}
-    if fields.keys() <= {"resume"}:
-        return Resume(fields.get("resume"))
-    if "resume" in fields:
-        raise InputError("resume comes without other fields.")
-    said = fields.get("messages")
-    if said is not None and not any(m.content or full_text(m) or m.type == "remove" for m in said):
-        raise InputError("messages holds nothing but empty ones.")
-    return fields
-
-
-def _chunk(event: Event, thread_id: str) -> dict[str, Any] | None:
-    """An event as a client gets it, if it does."""
-    match event:
-        case Started():
-            return {"thread_id": thread_id}
-        case MessageDelta(message, node):
-            return {"delta": [message], "node": node}
-        case StateChanged(changes=changes) if changes:
-            return {"state": changes}
-        case Retrying():
-            return {"retry": {"type": "retry", **asdict(event)}}
-        case Finished(outcome):
-            return _output(outcome, thread_id)
-    return None
-
-
-def _output(outcome: Outcome, thread_id: str) -> dict[str, Any]:
-    output = outcome.state | {"thread_id": thread_id, "interrupts": outcome.pauses}
-    return output | {"stop_reason": "paused"} if outcome.pauses else output
-
-
-def checked_thread_id(thread: str) -> str:
-    if len(thread) > 200 or "/" in thread or not thread.isprintable():
-        raise InputError("thread_id must be at most 200 printable characters, with no slash.")
-    return thread
 
 
 def _for_run(config: RunnableConfig) -> RunnableConfig:

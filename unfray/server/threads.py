@@ -1,4 +1,4 @@
-"""The routes that list, read, search, export, explain and delete threads."""
+"""The routes that list, read, search, export and explain threads."""
 
 import asyncio
 from collections.abc import Mapping
@@ -20,7 +20,9 @@ from unfray.runtime.checkpointers import thread_of
 from unfray.runtime.outcome import Outcome
 from unfray.runtime.runner import Runner
 from unfray.runtime.thread import is_unfinished
-from unfray.server.route_class import current_request
+from unfray.server.background import BackgroundRuns
+from unfray.server.route_class import caller
+from unfray.server.runs import described_run
 from unfray.server.wire import plain
 from unfray.store import Hit, ThreadInfo, ThreadStore
 from unfray.sync_bridge import run_sync
@@ -33,25 +35,23 @@ Place = Annotated[int | None, Query(ge=0, le=10**9)]
 _LONGEST_WAIT = 30  # seconds
 
 
-def add_thread_routes(router: APIRouter, store: ThreadStore, graphs: Mapping[str, ThreadGraph]) -> None:
+def add_thread_routes(
+    router: APIRouter, store: ThreadStore, graphs: Mapping[str, ThreadGraph], runs: BackgroundRuns
+) -> None:
     def stored(thread_id: str) -> str:
-        return store.info(current_request.get().owner + thread_id).id
-
-    def described(info: ThreadInfo) -> dict[str, Any]:
-        return asdict(info) | {"id": info.id.removeprefix(current_request.get().owner)}
+        return store.info(caller().stored(thread_id)).id
 
     @router.get("/threads")
     def list_threads(limit: Count = 50, offset: Place = None) -> Response:
         """The last updated first."""
-        return _json(
-            list(map(described, store.threads(limit=limit, offset=offset or 0, prefix=current_request.get().owner)))
+        return json_response(
+            list(map(described, store.threads(limit=limit, offset=offset or 0, prefix=caller().prefix)))
         )
 
     @router.get("/search")
     def search(q: Annotated[str, Query(max_length=500)], thread_id: str | None = None, limit: Count = 20) -> Response:
-        owner = current_request.get().owner
-        hits = store.search(q, stored(thread_id) if thread_id else None, limit=limit, prefix=owner)
-        return _json([_found(hit, q) | {"thread_id": hit.thread_id.removeprefix(owner)} for hit in hits])
+        hits = store.search(q, stored(thread_id) if thread_id else None, limit=limit, prefix=caller().prefix)
+        return json_response([_found(hit, q) | {"thread_id": caller().shown(hit.thread_id)} for hit in hits])
 
     async def until_idle(thread_id: str, wait: bool = False) -> None:
         """With `wait`, let the thread's run end first, in whichever process it is. A stopped run saves as it ends."""
@@ -64,7 +64,8 @@ def add_thread_routes(router: APIRouter, store: ThreadStore, graphs: Mapping[str
     @router.get("/threads/{thread_id}", dependencies=[Depends(until_idle)])
     def read_thread(thread_id: str, limit: Count = 100, before: Place = None) -> Response:
         """The last messages, or those `before` a position, with the state and whatever the thread waits for."""
-        info = store.info(current_request.get().owner + thread_id)
+        run = runs.log.latest([caller().stored(thread_id)]).get(caller().stored(thread_id))  # first: it ends last
+        info = store.info(caller().stored(thread_id))
         stop = info.messages if before is None else min(before, info.messages)
         start, thread = max(0, stop - limit), thread_of(store, info.id)
         messages = run_sync(thread.read(range(start, stop)))
@@ -78,8 +79,9 @@ def add_thread_routes(router: APIRouter, store: ThreadStore, graphs: Mapping[str
             "state": {name: values[name] for name in graph.output_channels if name in values and name != "messages"},
             "unfinished": status is not None,
             "interrupts": status.pauses if status else [],
+            "run": run and described_run(run),
         }
-        return _json(described(info) | more)
+        return json_response(described(info) | more)
 
     @router.get("/threads/{thread_id}/export")
     def export_thread(thread_id: str, format: Format = "json") -> Response:
@@ -94,12 +96,14 @@ def add_thread_routes(router: APIRouter, store: ThreadStore, graphs: Mapping[str
         data = {field.name: getattr(account, field.name) for field in fields(account)}
         for name in ("recalled", "shortened"):
             data[name] = [{"position": place, "message": message} for place, message in data[name].items()]
-        data["recalled_elsewhere"] = [each._asdict() for each in account.recalled_elsewhere]
-        return _json(data | {"recent": [account.recent.start, account.recent.stop]})
+        data["recalled_elsewhere"] = [
+            each._asdict() | {"thread_id": caller().shown(each.thread_id)} for each in account.recalled_elsewhere
+        ]
+        return json_response(data | {"recent": [account.recent.start, account.recent.stop]})
 
-    @router.delete("/threads/{thread_id}", status_code=204)
-    def delete_thread(thread_id: str) -> None:
-        store.delete(stored(thread_id))
+
+def described(info: ThreadInfo) -> dict[str, Any]:
+    return asdict(info) | {"id": caller().shown(info.id)}
 
 
 def _graph_to_resume(graphs: list[ThreadGraph], thread_id: str) -> tuple[ThreadGraph, Outcome | None]:
@@ -110,9 +114,9 @@ def _graph_to_resume(graphs: list[ThreadGraph], thread_id: str) -> tuple[ThreadG
     return graphs[0], None
 
 
-def _json(value: Any) -> Response:
+def json_response(value: Any, status: int = 200) -> Response:
     """Encoded in the route's own thread. FastAPI would do it on the event loop."""
-    return JSONResponse(plain(value))
+    return JSONResponse(plain(value), status)
 
 
 def _found(hit: Hit, query: str) -> dict[str, Any]:

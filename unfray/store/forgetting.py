@@ -13,7 +13,7 @@ from typing import NamedTuple
 import ormsgpack
 from langchain_core.messages import BaseMessage, SystemMessage
 
-from unfray.errors import StoreError
+from unfray.errors import StoreConflict, StoreError
 from unfray.messages.convert import to_dict
 from unfray.messages.marks import full_text, marked, marks_of
 from unfray.store import copies, facts, hidden, index, memos, records, users
@@ -23,6 +23,10 @@ from unfray.store.cleaning import Cleaner, Finding
 from unfray.store.codec import Blobs, Codec
 from unfray.store.rows import COLUMNS, Rows
 from unfray.store.schema import Sql
+
+
+class NoSuchMessage(StoreError, LookupError):
+    pass
 
 
 class Job(NamedTuple):
@@ -39,7 +43,7 @@ def plan(rows: Rows, ids: Collection[str]) -> dict[str, Job]:
     """What each thread is to lose, by its id. This thread comes last, since the others are found by its rows."""
     held = copies.versions(rows, ids)
     if unknown := set(ids) - {message.id for message in held.values()}:
-        raise StoreError(f"Thread {rows.name!r} has no message {min(unknown)[:80]!r}. Nothing was forgotten.")
+        raise NoSuchMessage(f"Thread {rows.name!r} has no message {min(unknown)[:80]!r}. Nothing was forgotten.")
     own = {seq: message for seq, message in held.items() if "forgotten" not in marks_of(message)}
     if not (originals := list(own.values())):
         return {}
@@ -131,7 +135,7 @@ def require_unchanged(sql: Sql, source: Rows) -> None:
     """For one who copies a thread without its lock, and might have copied what is forgotten by now."""
     has_job = sql("SELECT 1 FROM unfray_meta WHERE name LIKE ?", f"{hidden.jobs_of(source.id)}%")
     if has_job or sql("SELECT 1 FROM unfray_threads WHERE id = ? AND epoch != ?", source.id, source.epoch):
-        raise StoreError(f"Thread {source.name!r} was rewritten while it was being copied. Try again.")
+        raise StoreConflict(f"Thread {source.name!r} was rewritten while it was being copied. Try again.")
 
 
 def _traces(rows: Rows, removed: Mapping[int, BaseMessage], texts: list[str], blanked: list[int]) -> Traces:
@@ -173,6 +177,10 @@ def _drop_what_cites(rows: Rows, traces: Traces) -> None:
     rows.among("DELETE FROM unfray_vectors WHERE thread = ? AND seq", list(traces.tainted))
     facts.erase(rows, traces.removed)
     memos.drop_all(rows)
+    rows.among("DELETE FROM unfray_answers WHERE thread = ? AND message", list(map(rows.codec.number, traces.ids)))
+    # A run that has just ended may have its last events still to write. Once it is blanked, it drops them.
+    rows.sql("UPDATE unfray_runs SET is_blanked = 1, error = NULL WHERE thread = ?", rows.id)
+    rows.sql("DELETE FROM unfray_events WHERE thread = ?", rows.id)
 
 
 def _drop_orphans(rows: Rows) -> None:

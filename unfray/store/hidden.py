@@ -28,6 +28,8 @@ _KEYS = {
     "checkpoints": "thread, ns, id",
     "writes": "thread, ns, checkpoint, task, idx",
     "vectors": "thread, model, seq",
+    "answers": "thread, key, question",
+    "events": "thread, last_event",
 }
 
 

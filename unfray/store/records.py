@@ -14,7 +14,7 @@ import ormsgpack
 from langchain_core.messages import ToolMessage
 from langgraph.checkpoint.base import WRITES_IDX_MAP, PendingWrite
 
-from unfray.errors import StoreError
+from unfray.errors import StoreConflict, StoreError
 from unfray.kinds import OFFSET
 from unfray.store import index
 from unfray.store.checkpoint import Draft, Origin, Record, is_trigger
@@ -182,7 +182,7 @@ def recent(rows: Rows, ns: str, checkpoint_id: str | None) -> Record | None:
 
 def require_new(rows: Rows) -> None:
     if find(rows):
-        raise StoreError(f"There is a thread {rows.name!r} already. Choose another id.")
+        raise StoreConflict(f"There is a thread {rows.name!r} already. Choose another id.")
 
 
 def page(

@@ -76,6 +76,27 @@ MIGRATIONS = [
     INSERT INTO unfray_meta SELECT 'unindexed', '' WHERE EXISTS (SELECT 1 FROM unfray_threads WHERE indexed > 0);
     UPDATE unfray_threads SET indexed = 0
     """,
+    """
+    ALTER TABLE unfray_threads ADD COLUMN title {blob};
+    CREATE TABLE unfray_answers (
+        key BIGINT NOT NULL, thread {thread}, question INTEGER NOT NULL, message BIGINT NOT NULL,
+        PRIMARY KEY (key, thread, question)) {clustered};
+    CREATE INDEX unfray_answers_by_thread ON unfray_answers (thread);
+    CREATE TABLE unfray_runs (
+        thread {thread} PRIMARY KEY, id TEXT NOT NULL, graph TEXT NOT NULL, status TEXT NOT NULL,
+        started DOUBLE PRECISION NOT NULL, first_event BIGINT NOT NULL DEFAULT 1, last_event BIGINT NOT NULL DEFAULT 0,
+        size BIGINT NOT NULL DEFAULT 0, is_cancelled SMALLINT NOT NULL DEFAULT 0,
+        is_blanked SMALLINT NOT NULL DEFAULT 0, error {blob});
+    CREATE TABLE unfray_events (
+        thread {thread}, last_event BIGINT NOT NULL, size BIGINT NOT NULL, written DOUBLE PRECISION NOT NULL,
+        body {blob} NOT NULL, PRIMARY KEY (thread, last_event));
+    CREATE INDEX unfray_events_by_age ON unfray_events (written);
+    CREATE TABLE unfray_usage (
+        owner BIGINT NOT NULL REFERENCES unfray_users ON DELETE CASCADE, thread BIGINT NOT NULL, model {name},
+        day INTEGER NOT NULL, calls BIGINT NOT NULL, input_tokens BIGINT NOT NULL, cache_read_tokens BIGINT NOT NULL,
+        cache_write_tokens BIGINT NOT NULL, output_tokens BIGINT NOT NULL, reasoning_tokens BIGINT NOT NULL,
+        PRIMARY KEY (owner, thread, model, day)) {clustered}
+    """,
 ]
 
 _THREAD = "BIGINT NOT NULL REFERENCES unfray_threads ON DELETE CASCADE"

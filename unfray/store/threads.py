@@ -11,7 +11,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 
 from unfray.cache import footprint
-from unfray.errors import ConfigError, StoreError
+from unfray.errors import ConfigError, InputError, StoreConflict
 from unfray.gil import sharing_gil
 from unfray.kinds import OFFSET
 from unfray.messages.convert import to_messages
@@ -27,7 +27,10 @@ from unfray.store.profiles import Profiles
 from unfray.store.ranges import Ranges
 from unfray.store.rows import Rows
 from unfray.store.searching import Hit, Search, queries_for
-from unfray.text import counted, one_line
+from unfray.store.usage import UsageLog
+from unfray.text import counted, one_line, well_formed
+
+LONGEST_TITLE = 200
 
 _BATCH_BYTES = 100_000  # of messages in memory: about 90 short ones
 
@@ -46,7 +49,7 @@ class ThreadInfo:
     temporary: bool = False
 
 
-class ThreadStore(Profiles, Forgetter, Copying):
+class ThreadStore(Profiles, Forgetter, Copying, UsageLog):
     """A LangGraph checkpointer that writes each message once, and keeps every thread whole and searchable.
 
     `db` is a SQLite file or a `postgresql://` URL; the default is `UNFRAY_DB`, or a file in the user's data
@@ -70,15 +73,17 @@ class ThreadStore(Profiles, Forgetter, Copying):
             transcript, topic = latest.transcript, _declared_title(rows, latest)
             asked = _questions(rows, transcript, "COUNT(*), MIN(seq)")
             first = rows.load([seq for count, seq in asked if count][:1])
-            columns = "created, updated, input_tokens, output_tokens"
-            created, updated, read, written = rows.sql(f"SELECT {columns} FROM unfray_threads WHERE id = ?", rows.id)[0]
+            columns = "created, updated, input_tokens, output_tokens, title"
+            (row,) = rows.sql(f"SELECT {columns} FROM unfray_threads WHERE id = ?", rows.id)
+            created, updated, read, written, title = row
+            title = title and self._codec.unseal(title).decode()
             user_id = users.owner_of(rows)
             if not records.is_finished(rows, latest):
                 running = records.uncounted_usage(rows, latest)
                 read, written = read + running.get("input_tokens", 0), written + running.get("output_tokens", 0)
         return ThreadInfo(
             id=rows.name,
-            title=one_line(topic or (text_of(first[0]) if first else ""), 60),
+            title=title or one_line(topic or (text_of(first[0]) if first else ""), 60),
             messages=len(transcript),
             turns=sum(count for count, _ in asked),
             created=datetime.fromtimestamp(created, UTC),
@@ -130,6 +135,16 @@ class ThreadStore(Profiles, Forgetter, Copying):
                 if search.found:
                     break
             return search.hits(offset)
+
+    def rename(self, thread_id: str, title: str) -> None:
+        """Give a thread a title. With an empty one, it goes by its first question again."""
+        if not isinstance(title, str) or len(title) > LONGEST_TITLE:
+            raise InputError(f"A title is a text of up to {LONGEST_TITLE} characters.")
+        title = one_line(well_formed(title), LONGEST_TITLE)
+        self._flush(thread_id)
+        with self._db.transaction(write=True, durable=True) as sql:
+            sealed = self._codec.seal(title.encode()) if title else None
+            sql("UPDATE unfray_threads SET title = ? WHERE id = ?", sealed, self._rows(sql, thread_id).id)
 
     def set_owner(self, thread_id: str, user_id: str) -> None:
         """Make an existing thread part of a user's memory. A thread's owner never changes."""
@@ -183,7 +198,7 @@ class ThreadStore(Profiles, Forgetter, Copying):
                 starts = [at for at, seq in enumerate(transcript) if seq in asking]
                 if not 0 < turns <= len(starts):
                     held = counted(len(starts), "turn")
-                    raise StoreError(f"Thread {thread_id!r} has {held}, so {turns} cannot be taken back.")
+                    raise StoreConflict(f"Thread {thread_id!r} has {held}, so {turns} cannot be taken back.")
                 gone = rows.load(transcript[starts[-turns] :])
                 then = time_travel.state_at(rows, starts[-turns])
             with self._open(thread_id, write=True, durable=True) as rows:

@@ -7,7 +7,7 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 
-from unfray.errors import StoreError
+from unfray.errors import StoreConflict
 from unfray.kinds import OFFSET, Derived, Path
 from unfray.messages.convert import to_messages
 from unfray.store import memos, records
@@ -25,10 +25,10 @@ def state_at(rows: Rows, at: int | str) -> Record:
         if record := records.find(rows, "", at):
             return record
         if (position := rows.position(at, latest.transcript)) is None:
-            raise StoreError(f"Thread {rows.name!r} has no message or checkpoint {at!r}.")
+            raise StoreConflict(f"Thread {rows.name!r} has no message or checkpoint {at!r}.")
         at = position + 1
     if not 0 <= at <= len(latest.transcript):
-        raise StoreError(f"Thread {rows.name!r} has {len(latest.transcript)} messages, so it cannot be cut at {at}.")
+        raise StoreConflict(f"Thread {rows.name!r} has {len(latest.transcript)} messages, so it cannot be cut at {at}.")
     kept, then = latest.transcript[:at], latest
     if gone := [str(message.id) for message in rows.load(latest.transcript[at : at + _FIRST_GONE])]:
         then = before(rows, latest, gone)
@@ -90,7 +90,7 @@ def unfinished(rows: Rows, record: Record) -> list[BaseMessage]:
     """What a run that was cut off had received or finished, but not yet put into the transcript."""
     start, writes = records.value_of(rows, record, "__start__"), records.writes_of(rows, record)
     if any(name != "messages" for name, _ in records.tools_writes(writes)):
-        raise StoreError(
+        raise StoreConflict(
             f"A tool has changed the state of thread {rows.name!r} in a turn that is unfinished. "
             "Resume it, or send it a message, first."
         )

@@ -8,7 +8,7 @@ from uuid import UUID
 
 import ormsgpack
 
-from unfray.errors import ConfigError, StoreError
+from unfray.errors import ConfigError, StoreConflict, StoreError
 from unfray.store.ranges import Ranges
 from unfray.store.rows import Rows, Scoped
 from unfray.store.schema import Sql
@@ -18,7 +18,7 @@ HIDDEN = b"\xff"  # no id begins so
 _LONGEST_ID = 256
 
 
-class NotTheOwner(StoreError):
+class NotTheOwner(StoreConflict):
     """It is no PermissionError, which would be reported as a fault of the database's file."""
 
 
