@@ -21,7 +21,7 @@ from unfray.runtime.runner import Runner
 from unfray.server.limits import Limits
 from unfray.server.route_class import caller, current_request
 from unfray.server.wire import input_model
-from unfray.store.usage import TokenCounts
+from unfray.store.usage import TokenCounts, counts_of
 from unfray.sync_bridge import call_user_code, offload, shielded
 from unfray.upstream import DEFAULT_RECURSION_LIMIT
 
@@ -41,7 +41,7 @@ class UsageMeter:
         self._unsaved: deque[tuple[str, TokenCounts]] = deque()
 
     def __call__(self, model: str, usage: Mapping[str, Any]) -> None:
-        self._unsaved.append((model, TokenCounts.of(usage)))
+        self._unsaved.append((model, counts_of(usage)))
 
     async def save(self) -> None:
         by_model: dict[str, TokenCounts] = {}

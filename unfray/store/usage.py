@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import astuple, dataclass, fields
 from datetime import UTC, date, datetime
-from typing import Any, Self
+from typing import Any
 
 from unfray.store import hidden, users
 from unfray.store.database import Database, NoSuchThread
@@ -20,18 +20,6 @@ class TokenCounts:
     cache_write_tokens: int = 0
     output_tokens: int = 0
     reasoning_tokens: int = 0
-
-    @classmethod
-    def of(cls, usage: Mapping[str, Any]) -> Self:
-        """From the `usage_metadata` of one call."""
-
-        def detail(side: str, kind: str) -> int:
-            details = usage.get(f"{side}_token_details") or {}
-            return sum(count or 0 for name, count in details.items() if name.endswith(kind))  # or "flex_cache_read"
-
-        written = detail("input", "cache_creation") or detail("input", "_input_tokens")  # Claude's, by lifetime
-        read = (usage["input_tokens"], detail("input", "cache_read"), written)
-        return cls(1, *read, usage["output_tokens"], detail("output", "reasoning"))
 
     def __add__(self, other: "TokenCounts") -> "TokenCounts":
         return TokenCounts(*(getattr(self, name) + getattr(other, name) for name in COUNTS))
@@ -77,6 +65,18 @@ class UsageLog(Database):
             UsageRecord(*map(int, counts), user_id=_text(user), thread_id=thread and _text(thread), model=model)
             for user, thread, model, *counts in found
         ]
+
+
+def counts_of(usage: Mapping[str, Any]) -> TokenCounts:
+    """From the `usage_metadata` of one call."""
+
+    def detail(side: str, kind: str) -> int:
+        details = usage.get(f"{side}_token_details") or {}
+        return sum(count or 0 for name, count in details.items() if name.endswith(kind))  # or "flex_cache_read"
+
+    written = detail("input", "cache_creation") or detail("input", "_input_tokens")  # Claude's, by their lifetime
+    read = (usage["input_tokens"], detail("input", "cache_read"), written)
+    return TokenCounts(1, *read, usage["output_tokens"], detail("output", "reasoning"))
 
 
 def add_usage(store: Database, user_id: str, thread_id: str | None, by_model: Mapping[str, TokenCounts]) -> None:
