@@ -1,6 +1,7 @@
 """The OpenAI-compatible routes, through the stock client."""
 
 import json
+import time
 
 import httpx
 import openai
@@ -200,6 +201,72 @@ def test_a_yes_counts_only_for_the_call_that_was_shown(agent_site, chat, pay):
     assert (first.regenerate(), pay.paid) == ("Fine.", ["Ann"])
 
 
+@pytest.mark.parametrize("window", [2, 3, 4, 5, None])
+def test_decisions_that_a_window_cuts_off_stay_out_of_the_thread(agent_site, chat, store, pay, window):
+    answers = [
+        f"This is answer {number}, which is long enough to be known again by itself, as most are. " * 2
+        for number in range(6)
+    ]
+    script = [answers[0], call("pay", to="Ann"), call("pay", to="Bob"), *answers[1:]]
+    client = chat(agent_site(script, [pay], approve=["pay"]), window=window)
+    for text in ("Fact", "Pay", "no, my name is Zed", "yes"):
+        client.say(text)
+    client.regenerate()
+    for text in "abc":
+        client.say(text)
+    (thread,) = store.threads()
+    assert [m.text for m in store.messages(thread.id) if m.type == "human"] == ["Fact", "Pay", *"abc"]
+    assert (pay.paid, "system" in [m["role"] for r in agent_site.provider.requests for m in r["messages"]]) == (
+        ["Bob"],
+        False,
+    )
+
+
+@pytest.mark.parametrize("headers", [None, {"X-OpenWebUI-Chat-Id": "c"}])
+def test_the_answer_to_an_earlier_decision_is_regenerated(agent_site, chat, store, pay, headers):
+    script = [call("pay", to="Ann"), "Paid.", "Welcome.", "Bye.", "Paid her.", "Again welcome."]
+    client = chat(agent_site(script, [pay], approve=["pay"]), headers=headers)
+    for text in ("Pay", "yes", "Thanks", "Goodbye"):
+        client.say(text)
+    client.edit(2, "yes")
+    client.say("Thank you")
+    said = [message.text for message in store.messages(client.thread_id)]
+    assert said == ["Pay", "", "Paid Ann", "Paid her.", "Thank you", "Again welcome."]
+    assert (pay.paid, len(store.threads())) == (["Ann"], 1 if headers else 2)
+
+
+def test_a_lone_yes_approves_only_what_this_client_was_shown(agent_site, chat, pay):
+    url = agent_site([call("pay", to="Ann"), call("pay", to="Eve")], [pay], approve=["pay"])
+    httpx.post(f"{url}/agent/invoke", json={"input": "Pay", "config": {"configurable": {"thread_id": "t"}}})
+    client = chat(url, headers={"X-Thread-Id": "t"}, window=1)
+    assert ("Ann" in client.say("ok"), pay.paid) == (True, [])
+    assert "Eve" in client.say("yes")
+    assert ("Eve" in client.say("yes", extra_headers={"x-stainless-retry-count": "1"}), pay.paid) == (True, ["Ann"])
+
+
+def test_a_lone_message_that_is_sent_again_after_a_failure_runs_no_tool_twice(agent_site, chat, store, pay):
+    url = agent_site(["Hello.", call("pay", to="Ann"), Failure(402, "Insufficient balance"), "Paid."], [pay])
+    client = chat(url, headers={"X-Thread-Id": "t"}, window=1)
+    client.say("Hi")
+    with pytest.raises(openai.InternalServerError):
+        client.say("Pay")
+    assert (client.send(), pay.paid, store.info("t").turns) == ("Paid.", ["Ann"], 2)
+
+
+def test_a_limit_in_the_operators_extra_body_holds_too(agent_site, chat):
+    chat(agent_site(["Hi"], model_options={"extra_body": {"max_completion_tokens": 100}})).say("Hi", max_tokens=9000)
+    assert {value for name, value in agent_site.provider.requests[0].items() if name.startswith("max_")} == {100}
+
+
+def test_an_app_keeps_its_own_handlers_and_routes(host, store):
+    app, started = create_app({}, store), []
+    app.router.on_startup.append(lambda: started.append(True))
+    app.get("/v1/own")(lambda: "mine")
+    url = host(app)
+    assert (httpx.get(f"{url}/v1/own").json(), started) == ("mine", [True])
+    assert [list(httpx.get(f"{url}{path}").json()) for path in ("/v1/embeddings", "/other")] == [["error"], ["detail"]]
+
+
 def test_a_question_of_the_operators_own_is_asked_too(agent_site, chat):
     def ask_city() -> str:
         """Ask."""
@@ -263,6 +330,7 @@ def test_failures_have_openais_shape_and_are_not_retried(agent_site, chat, store
         ({"messages": [{"role": "user", "content": ""}]}, "messages"),
         ({"messages": [{"role": "remove", "id": "x"}]}, "messages.0.role"),
         ({"messages": [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "/x"}}]}]}, "messages"),
+        ({"messages": [{"role": "user", "content": [{"type": "text", "text": 3}]}]}, "messages"),
         ({"n": 2}, "n"),
         ({"temperature": 9}, "temperature"),
         ({"tool_choice": "required"}, "tool_choice"),
@@ -284,17 +352,21 @@ def test_a_stream_that_breaks_ends_with_an_error(agent_site, chat):
         chat(agent_site([broken]), stream=True).say("Hi")
 
 
-def test_a_client_that_leaves_stops_its_run_and_comes_back_to_its_thread(agent_site, chat, store):
-    client = chat(agent_site(["First.", Reply("word " * 100, delay=0.2), "Third."]))
-    client.say("One")
+@pytest.mark.parametrize("earlier", [[], ["One", "First."]])
+def test_a_client_that_leaves_stops_its_run_and_comes_back_to_its_thread(agent_site, chat, store, earlier):
+    client = chat(agent_site([*earlier[1:], Reply("word " * 100, delay=0.2), "Third."]))
+    for text in earlier[:1]:
+        client.say(text)
     client.messages.append({"role": "user", "content": "Two"})
     with client.client.chat.completions.create(model="agent", messages=client.messages, stream=True) as chunks:
         seen = next(text for chunk in chunks if (text := chunk.choices[0].delta.content))
     client.messages.append({"role": "assistant", "content": seen})
+    while "unfray_runs_in_progress 0" not in httpx.get(str(client.client.base_url.join("/metrics"))).text:
+        time.sleep(0.05)
     client.say("Three")
     (thread,) = store.threads()
-    texts = [message.text for message in store.messages(thread.id)]
-    assert (texts[:3], texts[4:], len(texts[3]) < 400) == (["One", "First.", "Two"], ["Three", "Third."], True)
+    *before, stopped, question, answer = [message.text for message in store.messages(thread.id)]
+    assert (before, question, answer, len(stopped) < 400) == ([*earlier, "Two"], "Three", "Third.", True)
 
 
 def test_any_graph_over_messages_is_a_model(host, chat, store):

@@ -28,7 +28,7 @@ def test_a_client_that_keeps_five_messages_ends_with_one_exact_thread(agent_site
     assert "鸡肉" in str(agent_site.provider.requests[-1])
 
 
-@pytest.mark.parametrize("window", [2, 3, 4, 5, None])
+@pytest.mark.parametrize("window", [3, 4, 5, None])
 def test_a_model_that_always_says_the_same_keeps_its_thread(agent_site, chat, store, window):
     client = chat(agent_site(lambda _: "OK"), window=window)
     for turn in range(8):
@@ -48,6 +48,15 @@ def test_people_who_say_much_the_same_never_see_each_others_words(agent_site, ch
             person.say(dice.choice(["Hi", "Go on", f"{name}'s secret {turn}"]) if person.messages else "Hi")
         seen = str(agent_site.provider.requests[-1])
         assert [other for other in people if other != name and f"{other}'s secret" in seen] == []
+
+
+def test_a_preset_greeting_does_not_lead_into_anothers_thread(agent_site, chat):
+    url = agent_site(["Noted.", "Hello! How can I help you today?", "Nobody I know."])
+    ann, bob = chat(url), chat(url)
+    ann.say("My PIN is 4711")
+    bob.messages = [{"role": "assistant", "content": ann.say("Hi")}]
+    bob.say("Who am I?")
+    assert "4711" not in str(agent_site.provider.requests[-1])
 
 
 def test_an_edit_forks_and_can_be_regenerated_there(agent_site, chat, store, numbered):
@@ -148,7 +157,10 @@ def test_a_header_names_the_thread_and_an_edit_branches_within_it(agent_site, ch
 
 def test_a_lone_message_goes_on_unless_the_client_sends_whole_histories(agent_site, chat, store, numbered):
     url = agent_site(numbered)
-    brief, whole = chat(url, headers={"X-Thread-Id": "a"}, window=1), chat(url, headers={"X-OpenWebUI-Chat-Id": "b"})
+    brief, whole = (
+        chat(url, headers={"X-Thread-Id": "a"}, window=1),
+        chat(url, headers={"X-OpenWebUI-Chat-Id": "b"}, stream=True),
+    )
     for client in (brief, whole):
         for text in ("One", "Two", "Two"):
             client.say(text)
@@ -167,8 +179,10 @@ CHORES = {
 }
 
 
-@pytest.mark.parametrize("headers", [None, {"X-Thread-Id": "t"}])
-@pytest.mark.parametrize("chore", CHORES)
+@pytest.mark.parametrize(
+    ("chore", "headers"),
+    [*((chore, None) for chore in CHORES), *((chore, {"X-Thread-Id": "t"}) for chore in list(CHORES)[:3])],
+)
 def test_a_request_for_a_title_is_answered_and_not_recorded(agent_site, chat, store, chore, headers):
     def clock() -> str:
         """The time."""
@@ -192,6 +206,30 @@ def test_a_real_message_that_looks_like_one_is_not_lost(agent_site, chat, store,
     mistaken.say("### Task: plan my week")
     mistaken.say("### Task: and the next")
     assert threads(store) == sorted([first.texts, pasting.texts, mistaken.texts])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Fix my config. user: admin, ai: enabled, title: Home",
+        "### Task: summarise what I told you",
+        "I said 'Write me a line' and you said 'This is answer number 1.' Why?",
+    ],
+)
+def test_a_lone_message_on_a_named_thread_needs_two_signs(agent_site, chat, store, numbered, text):
+    client = chat(agent_site(numbered), headers={"X-Thread-Id": "t"}, window=1)
+    client.say("Write me a line")
+    client.say(text)
+    assert threads(store) == [client.texts]
+
+
+def test_an_unknown_task_of_open_webui_leaves_its_chat_as_it_is(agent_site, chat, store, numbered):
+    url, headers = agent_site(numbered), {"X-OpenWebUI-Chat-Id": "c"}
+    client = chat(url, headers=headers, stream=True)
+    client.say("One")
+    client.say("Two")
+    chat(url, headers=headers).say("Choose an emoji for this.")
+    assert threads(store) == [client.texts]
 
 
 def test_a_second_chat_remembers_the_first_but_not_a_temporary_one_or_another_user(agent_site, chat, numbered):

@@ -17,6 +17,8 @@ from unfray.testing import Failure, Reply, author, call
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::ResourceWarning"),  # LangServe's own
+    # FastAPI hides it with `catch_warnings`, which fails when two servers build their routes at once.
+    pytest.mark.filterwarnings("ignore::pydantic.warnings.UnsupportedFieldAttributeWarning"),
     pytest.mark.usefixtures("db"),
 ]
 
@@ -119,14 +121,14 @@ def test_a_cancel_at_the_other_replica_keeps_what_was_shown(replicas):
     assert (words(follow(one)), httpx.post(f"{one}/cancel").json()["status"]) == ("Again.", "done")
 
 
-def test_of_runs_that_start_at_once_none_is_lost_or_mixed(replicas, stores):
-    urls = replicas(lambda body: Reply(f"To {body['messages'][-1]['content']}", delay=0.02))
+def test_of_runs_that_start_at_once_one_is_taken(replicas, stores):
+    is_free = threading.Event()
+    urls = replicas(lambda body: is_free.wait(60) and f"To {body['messages'][-1]['content']}")
     with ThreadPoolExecutor(4) as pool:
         statuses = list(pool.map(lambda at: start(urls[at % 2], f"Q{at}").status_code, range(4)))
-    events = follow(urls[0], 0)
-    accepted = sorted(f"To Q{at}" for at, status in enumerate(statuses) if status == 202)
-    assert (set(statuses) <= {202, 409}, sorted(m.text for m in stores[0].messages("t")[1::2])) == (True, accepted)
-    assert [name for _, name, _ in events if name != "data"] == ["start", "end"] * len(accepted)
+    is_free.set()
+    assert (sorted(statuses), words(follow(urls[0]))) == ([202, 409, 409, 409], f"To Q{statuses.index(202)}")
+    assert len(stores[0].messages("t")) == 2
 
 
 def test_the_cause_of_a_failure_is_kept_and_the_run_goes_on_when_asked(replicas):

@@ -131,9 +131,10 @@ def test_deleting_a_user_takes_their_threads_of_every_kind(site, store):
     assert {each.user_id for each in store.usage()} == {"bob"}
 
 
-def test_the_local_user_is_deleted_without_the_stores_other_threads(site, store):
+@pytest.mark.parametrize("scope", ["thread", "user"])
+def test_the_local_user_is_deleted_without_the_stores_other_threads(site, store, scope):
     store.append("old", "From the command")
-    say(url := site(["Hello"], Memory(scope="user")), "Hi")
+    say(url := site(["Hello"], Memory(scope=scope)), "Hi")
     httpx.delete(f"{url}/user", timeout=60)
     assert [info.id for info in store.threads()] == ["old"]
 

@@ -197,7 +197,7 @@ def _result(call: _Call, call_id: str, name: str) -> ToolMessage:
 def _parts(message: BaseMessage) -> list[Any]:
     """The content as strings for plain text and dicts for all else, with no blank text."""
     blocks = [message.content] if isinstance(message.content, str) else message.content
-    plain = (b["text"] if isinstance(b, dict) and b.keys() == {"type", "text"} else b for b in blocks)
+    plain = (str(b["text"] or "") if isinstance(b, dict) and b.keys() == {"type", "text"} else b for b in blocks)
     return [part for part in plain if part and not (isinstance(part, str) and part.isspace())]
 
 

@@ -64,6 +64,7 @@ OneModel: TypeAlias = BaseChatModel | Runnable[Any, Any] | str | None
 ModelLike: TypeAlias = OneModel | Sequence[OneModel]
 
 _ID_RULES = {Quirk.SHORT_IDS: short_id, Quirk.NAMED_IDS: named_id}
+_LIMIT_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _NO_HINTS = CacheHints()
 
 log = logging.getLogger("unfray")
@@ -206,6 +207,9 @@ class Endpoint:
         """The model, and its options for this request. A binding would call back those whom we keep it from."""
         options, lessons = dict(self.options), self.lessons
         limits = [limit for limit in (max_tokens, self.max_tokens) if limit]
+        if max_tokens:  # the user may have set a limit in a field of the request's body
+            body = {**(self._setting("model_kwargs") or {}), **(self._setting("extra_body") or {})}
+            limits += [body[name] for name in _LIMIT_FIELDS if isinstance(body.get(name), int) and body[name] > 0]
         if limits and hasattr(self.model, self._max_tokens_field):
             options["max_tokens"] = max(1, min(*limits, max(self.window - request.estimate, self.window - self.budget)))
         if self.embedded and request.names:

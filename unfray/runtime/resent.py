@@ -83,11 +83,13 @@ def _search(history: list[BaseMessage], transcript: Transcript) -> set[int]:
     return found
 
 
-def latest_turn(transcript: Transcript) -> Placed:
-    """The last question and what follows it, in order."""
-    found = sorted(_read_turns(transcript, range(size_of(transcript))[::-1], 1).items())
-    start = max((at for at, message in found if type_of(message) == "human"), default=0)
-    return {at: message for at, message in found if at >= start}
+def turn_at(transcript: Transcript, position: int) -> Placed:
+    """The turn that holds a message, from its question on and in order."""
+    found = sorted(_read_around(transcript, position + 1, 1).items())
+    questions = [at for at, message in found if type_of(message) == "human"]
+    start = max((at for at in questions if at <= position), default=0)
+    stop = min((at for at in questions if at > position), default=size_of(transcript))
+    return {at: message for at, message in found if start <= at < stop}
 
 
 def _read_around(transcript: Transcript, at: int, turns: int) -> Placed:

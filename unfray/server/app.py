@@ -1,8 +1,7 @@
 """Graphs in a FastAPI app: a user's own, or ours with its page."""
 
 import warnings
-from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Collection, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -71,16 +70,12 @@ def create_app(
     metrics = Metrics(limits)
     runs = BackgroundRuns(store, limits, metrics)
 
-    @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        yield
-        await runs.close()
-
     def save_usage(user_id: str, thread_id: str | None, by_model: Mapping[str, TokenCounts]) -> None:
         metrics.count_usage(by_model)
         add_usage(store, user_id, thread_id, by_model)
 
-    app = FastAPI(title="unfray", version=version("unfray"), redoc_url=None, lifespan=lifespan)
+    app = FastAPI(title="unfray", version=version("unfray"), redoc_url=None)
+    app.router.on_shutdown.append(runs.close)
     app.add_middleware(AuthMiddleware, keys=api_keys, has_sign_in=bool(owner))
     app.add_middleware(MonitoringMiddleware, metrics=metrics)
 

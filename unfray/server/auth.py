@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from unfray.server.chat.errors import openai_error_response
 from unfray.server.identity import KEY_PREFIX
-from unfray.server.route_class import error_response
+from unfray.server.route_class import error_response, path_in_app
 
 LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 
@@ -29,7 +29,7 @@ class AuthMiddleware:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or not (refusal := self._refusal(scope)):
             return await self._app(scope, receive, send)
-        respond = openai_error_response if _path_of(scope).startswith("/v1/") else error_response
+        respond = openai_error_response if path_in_app(scope).startswith("/v1/") else error_response
         return await respond(refusal)(scope, receive, send)
 
     def _refusal(self, scope: Scope) -> HTTPException | None:
@@ -42,15 +42,10 @@ class AuthMiddleware:
         given = _key_in(headers)
         matching = (owner for key, owner in self._owners.items() if hmac.compare_digest(key, given))
         scope[KEY_PREFIX] = next(matching, "")
-        if self._owners and not scope[KEY_PREFIX] and _path_of(scope) not in ("/health", "/ready"):
+        if self._owners and not scope[KEY_PREFIX] and path_in_app(scope) not in ("/health", "/ready"):
             challenge = {"WWW-Authenticate": 'Basic realm="unfray", charset="UTF-8"'}  # so that a browser asks
             return HTTPException(401, "Send a key: Authorization: Bearer KEY.", challenge)
         return None
-
-
-def _path_of(scope: Scope) -> str:
-    """Within this app, which may be mounted in another."""
-    return str(scope["path"].removeprefix(scope.get("root_path", "")))
 
 
 def _key_in(headers: Headers) -> bytes:

@@ -4,8 +4,9 @@ import asyncio
 import json
 import logging
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Mapping
 from contextlib import aclosing, suppress
+from functools import partial
 from typing import Any
 
 from fastapi import HTTPException
@@ -51,20 +52,12 @@ class BackgroundRuns:
 
     async def require_idle(self, thread_id: str) -> None:
         if _is_running(await self.latest(thread_id)):
-            raise HTTPException(409, "A run is in progress on this thread. Wait for its end, or cancel it.")
+            raise _busy()
 
     async def start(self, served: ServedGraph, thread_id: str, given: Any, asked: Mapping[str, Any]) -> RunInfo:
         """It returns once the input is saved. Whatever fails before that is raised, and leaves no run."""
-        await self.require_idle(caller().stored(thread_id))
-        begun: asyncio.Future[RunInfo] = asyncio.get_running_loop().create_future()
-        task = asyncio.create_task(self._run(served, thread_id, given, asked, begun))
-        self._tasks.add(task)
-        task.add_done_callback(self._forget)
-        either: list[asyncio.Future[Any]] = [begun, task]
-        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-        if not begun.done():
-            task.result()
-        return begun.result()
+        stored_id = caller().stored(thread_id)
+        return await shielded(self._start_alone(stored_id, partial(self._run, served, thread_id, given, asked)))
 
     async def cancel(self, thread_id: str) -> RunInfo | None:
         """Stop the thread's run, and wait for its end. Gives the latest run."""
@@ -104,6 +97,25 @@ class BackgroundRuns:
             self._limits.drain()
             await asyncio.wait(self._tasks)
 
+    async def _start_alone(
+        self, thread_id: str, run: Callable[[asyncio.Future[RunInfo]], Coroutine[Any, Any, None]]
+    ) -> RunInfo:
+        if not (claim := await offload(self.log.claim_start, thread_id)):
+            raise _busy()
+        try:
+            await self.require_idle(thread_id)
+            begun: asyncio.Future[RunInfo] = asyncio.get_running_loop().create_future()
+            task = asyncio.create_task(run(begun))
+            self._tasks.add(task)
+            task.add_done_callback(self._forget)
+            either: list[asyncio.Future[Any]] = [begun, task]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+            if not begun.done():
+                task.result()
+            return begun.result()
+        finally:
+            await offload(self.log.release, claim)
+
     async def _next_event(self, thread_id: str, seen: int) -> None:
         waiting = asyncio.ensure_future(self.watcher.until(thread_id, lambda now: not now or now.last_event > seen))
         try:
@@ -117,7 +129,8 @@ class BackgroundRuns:
     ) -> None:
         async with served.admitted(thread_id, asked) as (runner, meter), aclosing(runner.events(given)) as events:
             await anext(events)
-            run = await self._begin(runner.thread.id, served.name)
+            if not (run := await offload(self.log.begin, runner.thread.id, served.name)):
+                raise _busy()
             writer = _EventWriter(self, runner, run)
             try:
                 await writer.add(_event("start", {"thread_id": thread_id, "run_id": run.id, "graph": served.name}))
@@ -132,12 +145,6 @@ class BackgroundRuns:
         if time.monotonic() > self._swept + _SWEEP_SECONDS:
             self._swept = time.monotonic()
             await offload(self.log.drop_old_events)
-
-    async def _begin(self, thread_id: str, graph: str) -> RunInfo:
-        """The caller holds the thread. So a run that still counts as in progress is only writing its last events."""
-        while not (run := await offload(self.log.begin, thread_id, graph)):
-            await self.watcher.until(thread_id, lambda now: not _is_running(now))
-        return run
 
     def _forget(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
@@ -222,6 +229,10 @@ def _success(outcome: Outcome, thread_id: str) -> Ending:
 def _failure(status: Status, error: HTTPException) -> Ending:
     data = {"status": status, "status_code": error.status_code, "message": str(error.detail)}
     return Ending(status, _event("error", data), str(error.detail))
+
+
+def _busy() -> HTTPException:
+    return HTTPException(409, "A run is in progress on this thread. Wait for its end, or cancel it.")
 
 
 def _gap(run: RunInfo) -> RunEvent:

@@ -57,6 +57,11 @@ def caller() -> Identity:
     return identity
 
 
+def path_in_app(scope: Scope) -> str:
+    """Our app may be mounted in another."""
+    return str(scope["path"].removeprefix(scope.get("root_path", "")))
+
+
 def http_error(error: BaseException) -> HTTPException:
     """An error as a client is to see it."""
     if isinstance(error, HTTPException):

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Response
 from pydantic import BaseModel, ConfigDict
 
 from unfray.server.background import BackgroundRuns
+from unfray.server.identity import Identity
 from unfray.server.route_class import caller
 from unfray.server.threads import json_response
 from unfray.store import ThreadStore
@@ -32,8 +33,7 @@ def add_user_routes(router: APIRouter, store: ThreadStore, runs: BackgroundRuns)
     async def delete_user() -> None:
         """Delete the caller's threads, memory, profile and usage."""
         identity = caller()
-        # Without keys or a sign-in there is no prefix, and the store may hold others' threads.
-        own = await offload(store._names, identity.prefix, user_id=None if identity.prefix else identity.user_id)
+        own = await offload(_threads_of, store, identity)
         running = await offload(runs.log.latest, own)
         await asyncio.gather(*(runs.cancel(name) for name, run in running.items() if run.status == "running"))
         deleted = set(await offload(store.delete_user, identity.user_id))
@@ -65,6 +65,15 @@ def add_user_routes(router: APIRouter, store: ThreadStore, runs: BackgroundRuns)
             for each in records
         ]
         return json_response({"total": sum(records, TokenCounts()), "rows": rows})
+
+
+def _threads_of(store: ThreadStore, identity: Identity) -> set[str]:
+    """The local user has no prefix, and the store may hold others' threads. Theirs are those that they have used."""
+    if identity.prefix:
+        return set(store._names(identity.prefix))
+    used = {each.thread_id for each in store.usage(user_id=identity.user_id) if each.thread_id}
+    unowned = {name for name in used if store.info(name).user_id is None}
+    return unowned | set(store._names(user_id=identity.user_id))
 
 
 def _shown(stored_id: str | None) -> str | None:

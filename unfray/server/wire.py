@@ -147,6 +147,8 @@ def _message(given: Any, to_attach: list[_File]) -> BaseMessage:
         return message
     if not isinstance(files, list):
         raise InputError("attachments must be a list.")
+    if any(isinstance(part, dict) and not isinstance(part.get("text", ""), str) for part in _parts_of(message)):
+        raise InputError("The text of a part must be a string.")
     for part in filter(media_kind, _parts_of(message)):
         if not all(re.match("(?i)https?://|data:", str(address)) for address in _addresses(part)):
             raise InputError("An attachment's address must begin with http://, https:// or data:.")

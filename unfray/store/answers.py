@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from unfray.store import hidden
+from unfray.store import hidden, records
 from unfray.store.database import Database, NoSuchThread
 
 
@@ -32,6 +32,14 @@ class AnswerIndex:
                 *(question, self._key(answer), hidden.MARK, limit),
             )
         return {name.decode(errors="surrogatepass"): bool(is_same) for name, is_same in found}
+
+    def position(self, thread_id: str, answer: str) -> int | None:
+        """Where the message that gave an answer stands in its thread, if that still shows it."""
+        keys = "SELECT message FROM unfray_answers WHERE key = ? AND thread = ?"
+        with self.store._open(thread_id) as rows:
+            statement = f"SELECT seq FROM unfray_messages WHERE thread = ? AND key IN ({keys})"
+            found, shown = rows.sql(statement, rows.id, self._key(answer), rows.id), records.latest(rows).transcript
+        return next((at for (seq,) in found if (at := shown.position(seq)) is not None), None)
 
     def _key(self, answer: str) -> int:
         return self.store._codec.number(f"{len(self.prefix)} {self.prefix}{answer}")

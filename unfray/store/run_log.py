@@ -80,6 +80,15 @@ class RunLog:
                 self.release(run_id)
         return run
 
+    def claim_start(self, thread_id: str) -> str | None:
+        """Be the only one who is starting a run on the thread. Gives what `release` takes, or None if another is."""
+        claim = f"start {id(self.store._db)} {thread_id}"
+        with _probing:
+            if claim in _held or not (release := self.store._db.try_lock(_lock_name(f"start {thread_id}"))):
+                return None
+            _held[claim] = release
+        return claim
+
     def release(self, run_id: str) -> None:
         with _probing:
             _held.pop(run_id)()
@@ -164,4 +173,4 @@ def _name(thread_id: str) -> bytes:
 
 
 def _lock_name(run_id: str) -> bytes:
-    return hidden.MARK + b"run " + run_id.encode()
+    return hidden.MARK + b"run " + _name(run_id)

@@ -8,10 +8,10 @@ from langchain_core.messages import BaseMessage
 
 from unfray.memory.transcript import Placed, Transcript, size_of
 from unfray.messages.alignment import Alignment, Edit
-from unfray.messages.marks import calls_of, text_of
+from unfray.messages.marks import text_of
 from unfray.messages.utterances import utterances
 from unfray.runtime.checkpointers import thread_of
-from unfray.runtime.resent import align_with, latest_turn
+from unfray.runtime.resent import align_with, turn_at
 from unfray.store import ThreadStore
 from unfray.sync_bridge import run_sync
 
@@ -26,7 +26,7 @@ class Comparison:
 
     @cached_property
     def last_turn(self) -> Placed:
-        return latest_turn(self.transcript)
+        return turn_at(self.transcript, size_of(self.transcript) - 1)
 
     @property
     def is_same(self) -> bool:
@@ -46,6 +46,11 @@ class Comparison:
     def asks_nothing_new(self) -> bool:
         alignment = self.alignment
         return not (alignment.new or alignment.edits) and alignment.keep == size_of(self.transcript)
+
+    @property
+    def is_unanswered(self) -> bool:
+        """Whether the last turn has failed, was stopped, or waits."""
+        return any(each.unfinished for each in utterances(self.last_turn))
 
     def repeats_last_question(self, messages: list[BaseMessage]) -> bool:
         """Whether the last question among them is the thread's last."""
@@ -67,7 +72,7 @@ def compare(store: ThreadStore, thread_id: str, history: list[BaseMessage]) -> C
     state, checkpoint_id = (saved.checkpoint["channel_values"], saved.checkpoint["id"]) if saved else ({}, None)
     transcript = thread.transcript(state, checkpoint_id)
     alignment = align_with(_without_results(history), transcript)
-    if injected := _injected(history, alignment, transcript):
+    if injected := _injected(history, alignment):
         history = [message for message in history if id(message) not in injected]
         alignment = align_with(_without_results(history), transcript)
     return Comparison(thread_id, transcript, history, list(injected.values()), alignment)
@@ -77,15 +82,12 @@ def _without_results(history: list[BaseMessage]) -> list[BaseMessage]:
     return list(dropwhile(lambda message: message.type == "tool", reversed(history)))[::-1]
 
 
-def _injected(history: list[BaseMessage], alignment: Alignment, transcript: Transcript) -> dict[int, BaseMessage]:
+def _injected(history: list[BaseMessage], alignment: Alignment) -> dict[int, BaseMessage]:
     """By their identity: prompts between turns, and whatever stands in the place of a history's cut-off start."""
     insertions = [edit.messages for edit in alignment.edits if edit.start == edit.stop]
     found = [m for messages in insertions if all(each.type == "human" for each in messages) for m in messages]
     edited = {id(message) for edit in alignment.edits for message in edit.messages}
     opening = list(takewhile(lambda message: id(message) in edited, history))
-    if opening and alignment.matched > 1:
-        first = alignment.edits[0]
-        may_be_decision = any(map(calls_of, transcript.read([first.stop]).values()))
-        if first.start > 0 or first.start == first.stop or may_be_decision:
-            found = [*opening, *found]
+    if opening and (alignment.edits[0].start > 0 or alignment.edits[0].stop == 0):  # else its true start was edited
+        found = [*opening, *found]
     return {id(message): message for message in found}

@@ -40,6 +40,7 @@ class Completion:
         self.head = {"id": f"chatcmpl-{secrets.token_hex(12)}", "created": int(time.time()), "model": model}
         self.finish_reason = "stop"
         self.usage = TokenCounts()
+        self.is_whole = False  # whether its run came to an end
         self._question, self._wants_json = question, wants_json
         self._texts: dict[str | None, list[str]] = defaultdict(list)  # by the id of their message
         self._thoughts: dict[str | None, list[str]] = defaultdict(list)
@@ -56,6 +57,7 @@ class Completion:
                 yield from self._say(chunk.id, text_of(chunk), reasoning_of(chunk))
             case Finished(outcome):
                 yield from self._finish(outcome)
+                self.is_whole = True
 
     def message(self) -> AIMessage:
         """All that the client was given, under the id of the thread's last message."""
@@ -81,6 +83,7 @@ class Completion:
             self._thoughts[message_id].append(thought)
             yield {"reasoning_content": thought}
         if text:
+            self._last_id = message_id or self._last_id
             gap = "\n\n" if self._content and not self._texts[message_id] else ""
             self._texts[message_id].append(text)
             self._content.append(gap + text)

@@ -25,17 +25,30 @@ _SPEAKERS = [
 
 
 def is_housekeeping(
-    store: ThreadStore, prefix: str, system_prompt: str, history: Sequence[BaseMessage], *, is_streamed: bool
+    store: ThreadStore,
+    prefix: str,
+    system_prompt: str,
+    history: Sequence[BaseMessage],
+    *,
+    is_streamed: bool,
+    may_be_lone: bool,
 ) -> bool:
-    """Such a request is one message, which has the conversation inside it."""
+    """Such a request is one message, which has the conversation inside it.
+
+    If the client's real messages `may_be_lone` too, no later history would mend a mistake, so two signs are needed.
+    """
     if [message.type for message in history] != ["human"]:
         return False
     text = text_of(history[0])
-    is_task = text.lstrip().startswith("### Task:")  # Open WebUI's. Its real question about a file begins so too
-    if is_task and ("<chat_history>" in text or not (is_streamed or "<context>" in text)):
-        return True
+    has_subject = bool(_SUBJECT.search(system_prompt) or _SUBJECT.search(text))
     has_speakers = all(speaker.search(text) for speaker in _SPEAKERS)
-    if has_speakers and (_SUBJECT.search(system_prompt) or _SUBJECT.search(text)):
+    if text.lstrip().startswith("### Task:"):  # Open WebUI's. Its real question about a file begins so too
+        is_plain_task = not (is_streamed or "<context>" in text) and (has_subject or not may_be_lone)
+        if is_plain_task or "<chat_history>" in text:
+            return True
+    if may_be_lone and not (has_speakers or has_subject):
+        return False
+    if has_speakers and has_subject and (system_prompt or not may_be_lone):
         return True
     return _quotes_recent_turn(store, prefix, _letters(text), 0 if has_speakers else _DISTINCTIVE_BYTES)
 

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Any
 
 from fastapi import APIRouter, FastAPI, HTTPException, Request, Response
+from fastapi.exception_handlers import http_exception_handler
 from fastapi.responses import JSONResponse
 from sse_starlette import EventSourceResponse
 
@@ -18,7 +19,7 @@ from unfray.server.chat.errors import BadRequest, openai_error, openai_error_res
 from unfray.server.chat.request import ChatRequest
 from unfray.server.chat.turn import THREAD_HEADER, ChatTurn
 from unfray.server.limits import Limits
-from unfray.server.route_class import current_request, route_class
+from unfray.server.route_class import current_request, path_in_app, route_class
 from unfray.server.served import ServedGraph
 from unfray.server.wire import validated
 from unfray.store import ThreadStore
@@ -63,11 +64,16 @@ def add_chat_routes(
         await turn.run(lambda _: None)
         return JSONResponse(turn.completion.whole(), headers=_headers(turn))
 
-    @router.api_route("/{rest:path}", methods=["GET", "POST", "DELETE"], include_in_schema=False)
-    async def unknown() -> None:
-        raise HTTPException(404, "This server offers GET /v1/models and POST /v1/chat/completions.")
-
     app.include_router(router)
+    for status in (404, 405):
+        app.add_exception_handler(status, _unknown_route)
+
+
+async def _unknown_route(request: Request, error: Any) -> Response:
+    if not path_in_app(request.scope).startswith("/v1/"):
+        return await http_exception_handler(request, error)
+    offered = "This server offers GET /v1/models and POST /v1/chat/completions."
+    return openai_error_response(HTTPException(error.status_code, offered, error.headers))
 
 
 def _can_chat(served: ServedGraph) -> bool:

@@ -56,34 +56,34 @@ class ChatTurn:
 
     async def run(self, on_delta: Callable[[Delta], object]) -> None:
         options = await offload(self.request.run_options, self._system)
-        is_streamed, prefix = bool(self.request.stream), caller().prefix
-        about = (self._store, prefix, options.system_prompt, self._history)
-        if await offload(is_housekeeping, *about, is_streamed=is_streamed):
-            return await self._run_unrecorded(options, on_delta)
-        plan = await offload(self._plan)
+        if not (plan := await offload(self._plan, options.system_prompt)):
+            await self._run_unrecorded(options, on_delta)
+            return
         self.thread_id = plan.thread_id
         options.system_prompt = "\n\n".join(filter(None, [options.system_prompt, *map(text_of, plan.prompts)]))
         options.client_tool_names = {*options.client_tool_names, *plan.awaited_tools}
         is_temporary = self.headers.get(_OPEN_WEBUI_HEADER, "").startswith(_TEMPORARY_CHATS)
-        try:
-            await self._drive(plan, options, on_delta, temporary=is_temporary)
-        finally:
-            await shielded(offload(self._note, plan))
+        await self._drive(plan, options, on_delta, temporary=is_temporary)
 
-    def _plan(self) -> Plan:
-        planner = Planner(self.served.graph, self._store, caller(), self._history)
-        for header in (THREAD_HEADER, _OPEN_WEBUI_HEADER):
-            if named := self.headers.get(header):
-                thread_id = checked_thread_id(header_text(named))
-                return planner.on_thread(thread_id, sends_whole_history=header == _OPEN_WEBUI_HEADER)
-        return planner.without_thread()
+    def _plan(self, system_prompt: str) -> Plan | None:
+        """None for a client's housekeeping."""
+        is_streamed, is_named = bool(self.request.stream), bool(self.headers.get(THREAD_HEADER))
+        about = (self._store, caller().prefix, system_prompt, self._history)
+        if is_housekeeping(*about, is_streamed=is_streamed, may_be_lone=is_named):
+            return None
+        is_retry = self.headers.get("x-stainless-retry-count", "0") != "0"  # as OpenAI's clients say it
+        planner = Planner(self.served.graph, self._store, caller(), self._history, is_retry)
+        if not (named := self.headers.get(THREAD_HEADER) or self.headers.get(_OPEN_WEBUI_HEADER)):
+            return planner.without_thread()
+        thread_id = checked_thread_id(header_text(named))
+        return planner.on_thread(thread_id, sends_whole_history=not is_named, is_streamed=is_streamed)
 
     def _note(self, plan: Plan) -> None:
         """Before the response ends, since the client's next request may come at once, and to another replica."""
         matcher, stored_id = Matcher(self._store, caller().prefix), caller().stored(plan.thread_id)
         answer = self.completion.message()
         if answer.content or answer.tool_calls:
-            matcher.note_answer(stored_id, self._history, answer)
+            matcher.note_answer(stored_id, self._history, answer, is_whole=self.completion.is_whole)
         if plan.is_fork:
             matcher.note_fork(stored_id, self._history, str(answer.id))
 
@@ -110,11 +110,13 @@ class ChatTurn:
             given = {"messages": [SystemMessage(options.system_prompt, id=_SYSTEM_ID), *given] if has_prompt else given}
         configurable: dict[str, Any] = {RUN_OPTIONS: options} | ({"temporary": True} if temporary else {})
         streams = bool(self.request.stream) and self._is_agent and not self.request.wants_json
-        async with (
-            self.served.admitted(plan.thread_id, in_place=in_place, **configurable) as (runner, meter),
-            aclosing(runner.events(given, messages=streams)) as events,
-        ):
-            async for event in events:
-                for delta in self.completion.deltas(event):
-                    on_delta(delta)
+        async with self.served.admitted(plan.thread_id, in_place=in_place, **configurable) as (runner, meter):
+            try:
+                async with aclosing(runner.events(given, messages=streams)) as events:
+                    async for event in events:
+                        for delta in self.completion.deltas(event):
+                            on_delta(delta)
+            finally:
+                if not in_place:
+                    await shielded(offload(self._note, plan))
         self.completion.usage = meter.total
