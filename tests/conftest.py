@@ -1,4 +1,5 @@
 import asyncio
+import io
 import os
 import shutil
 import signal
@@ -6,6 +7,7 @@ import socket
 import subprocess
 import tempfile
 import uuid
+import zipfile
 from pathlib import Path
 
 import psycopg
@@ -115,6 +117,50 @@ def db(request, monkeypatch):
     if request.param == "postgres":
         monkeypatch.setenv("UNFRAY_DB", request.getfixturevalue("cluster").new_database())
     return os.environ["UNFRAY_DB"]
+
+
+@pytest.fixture
+def pdf():
+    """Makes a PDF from pages. A page is a list of lines, each a text or `(text, size)`. A blank line is a gap."""
+
+    def content(lines):
+        y = 800
+        for text, size in (line if isinstance(line, tuple) else (line, 10) for line in lines):
+            y -= 1.3 * size
+            font, codec = ("Latin", "ascii") if text.isascii() else ("Han", "utf-16-be")
+            yield f"BT /{font} {size} Tf 40 {y} Td <{text.encode(codec).hex()}> Tj ET\n"
+
+    def make(*pages, trailer=""):
+        fonts = (
+            "/Latin<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>"
+            "/Han<</Type/Font/Subtype/Type0/BaseFont/STSong-Light/Encoding/UniGB-UCS2-H/DescendantFonts[<</Type/Font"
+            "/Subtype/CIDFontType0/BaseFont/STSong-Light"
+            "/CIDSystemInfo<</Registry(Adobe)/Ordering(GB1)/Supplement 2>>>>]>>"
+        )
+        kids = " ".join(f"{3 + 2 * at} 0 R" for at in range(len(pages)))
+        objects = ["<</Type/Catalog/Pages 2 0 R>>", f"<</Type/Pages/Count {len(pages)}/Kids[{kids}]>>"]
+        for stream in ("".join(content(lines)) for lines in pages):
+            page = f"/MediaBox[0 0 595 842]/Resources<</Font<<{fonts}>>>>/Contents {len(objects) + 2} 0 R"
+            objects += [f"<</Type/Page/Parent 2 0 R{page}>>", f"<</Length {len(stream)}>>stream\n{stream}\nendstream"]
+        body = "".join(f"{number} 0 obj\n{each}\nendobj\n" for number, each in enumerate(objects, 1))
+        return f"%PDF-1.4\n{body}trailer\n<</Root 1 0 R{trailer}>>\n%%EOF".encode()
+
+    return make
+
+
+@pytest.fixture
+def docx():
+    """Makes a Word file from paragraphs, each a text or its XML. Further parts are given by their names."""
+
+    def make(*paragraphs, **parts):
+        body = "".join(each if each[0] == "<" else f"<w:p><w:r><w:t>{each}</w:t></w:r></w:p>" for each in paragraphs)
+        namespace = 'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main"'
+        with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+            for name, xml in {"document": f"<w:body>{body}</w:body>", **parts}.items():
+                archive.writestr(f"word/{name}.xml", f"<w:{name} {namespace}>{xml}</w:{name}>")
+        return buffer.getvalue()
+
+    return make
 
 
 class Runner:

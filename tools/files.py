@@ -9,13 +9,23 @@ from itertools import islice
 from pathlib import Path
 
 from unfray.decoding import decode
-from unfray.errors import ConfigError, ToolError
+from unfray.documents import Document, format_of, read_document
+from unfray.documents.document import MAX_BYTES
+from unfray.errors import ConfigError, InputError, ToolError
 from unfray.tools.repeatable import repeatable
 from unfray.user_files import read_bytes, refuse_database
 
 _MAX_OUTPUT = 6_000
-_MAX_FILE = 20_000_000
+_MAX_FILE = 20_000_000  # of text. A document has limits of its own
 _EXCERPT = 200
+
+
+class _TooLarge(ToolError):
+    pass
+
+
+class _NoText(ToolError):
+    """A document cannot be read."""
 
 
 def file_tools(folder: str | os.PathLike[str]) -> list[Callable[..., str]]:
@@ -26,9 +36,9 @@ def file_tools(folder: str | os.PathLike[str]) -> list[Callable[..., str]]:
 
     @repeatable
     def read_file(path: str, line: int = 1, column: int = 1) -> str:
-        """Read a text file, from the given line and column on."""
+        """Read a text, PDF or Word file, from the given line and column on."""
         with _inside(root, path) as file:
-            return _page_of_text(_read(file), max(line, 1), max(column, 1))
+            return _page_of_text(_read(file).annotated, max(line, 1), max(column, 1))
 
     @repeatable
     def list_files(path: str = ".", skip: int = 0) -> str:
@@ -103,26 +113,42 @@ def _walk(root: Path, place: Path) -> Iterator[Path]:
 
 def _matches(root: Path, file: Path, wanted: str) -> Iterator[str]:
     name = file.relative_to(root).as_posix()
-    with suppress(OSError, ToolError):
-        if file.stat().st_size > _MAX_FILE:
-            yield f"{name}: too large, not searched"
-        for number, line in enumerate(_read(file).split("\n"), 1):
+    try:
+        document = _read(file)
+    except _TooLarge:
+        yield f"{name}: too large, not searched"
+    except _NoText as error:
+        yield f"{name}: not searched. {error}"
+    except (OSError, ToolError):
+        return
+    else:
+        if document.omissions:
+            yield f"{name}: searched in part. {document.note}"
+        for number, line in enumerate(document.annotated.split("\n"), 1):
             if (found := line.lower().find(wanted)) >= 0:
-                start = max(found - _EXCERPT // 2, 0) if len(line) > _EXCERPT else 0
-                end = start + _EXCERPT
-                excerpt = "…" * (start > 0) + line[start:end].strip() + "…" * (end < len(line))
-                yield f"{name}:{number}: {excerpt}"
+                yield f"{name}:{number}: {_excerpt(line, found)}"
 
 
-def _read(file: Path) -> str:
+def _excerpt(line: str, around: int) -> str:
+    start = max(around - _EXCERPT // 2, 0) if len(line) > _EXCERPT else 0
+    end = start + _EXCERPT
+    return "…" * (start > 0) + line[start:end].strip() + "…" * (end < len(line))
+
+
+def _read(file: Path) -> Document:
     size = file.stat().st_size
     if not file.is_file():
         raise ToolError("That is not a file. Use list_files to see what a folder holds.")
+    if size <= MAX_BYTES and format_of(data := read_bytes(file)):
+        try:
+            return read_document(data, "The file")
+        except InputError as error:
+            raise _NoText(str(error)) from None
     if size > _MAX_FILE:
-        raise ToolError(f"The file has {size} bytes, and at most {_MAX_FILE} can be read.")
-    if (text := decode(read_bytes(file))) is None:
-        raise ToolError("That is not a text file.")
-    return text.replace("\r\n", "\n")
+        raise _TooLarge(f"The file has {size} bytes, and at most {_MAX_FILE} can be read ({MAX_BYTES} of PDF or Word).")
+    if (text := decode(data)) is None:
+        raise ToolError("That is not a text file, or its encoding cannot be recognised.")
+    return Document(text.replace("\r\n", "\n"))
 
 
 def _write(file: Path, data: bytes) -> None:
@@ -130,6 +156,8 @@ def _write(file: Path, data: bytes) -> None:
     refuse_database(file)
     if file.exists() and not file.is_file():
         raise ToolError("That is not a file. Give the path of a file to write.")
+    if file.exists() and format_of(read_bytes(file, MAX_BYTES)):
+        raise ToolError("That is a PDF or Word file, which text would destroy. Write to another path.")
     file.parent.mkdir(parents=True, exist_ok=True)
     draft = file.with_name(f".{secrets.token_hex(8)}.tmp")
     try:

@@ -15,6 +15,7 @@ from unfray.memory.transcript import Transcript, size_of
 from unfray.memory.viewing import clock_of
 from unfray.memory.window import latest_question
 from unfray.memory.withheld import screened
+from unfray.messages.documents import has_documents
 from unfray.messages.marks import as_json, as_seen, full_text, speaker_of, time_of
 from unfray.models.tokens import TokenEstimator
 from unfray.tools.repeatable import repeatable
@@ -35,7 +36,8 @@ def history_tools(
         """Search this conversation's earlier messages by keywords."""
         (tokens, estimator), transcript = page(), transcript_in(runtime.state, runtime.config)
         asked = latest_question(transcript.messages)
-        reach = Reach(size_of(transcript) - 1, across_threads, -1 if asked is None else transcript.offset + asked)
+        question = -1 if asked is None or has_documents(transcript.messages[asked]) else transcript.offset + asked
+        reach = Reach(size_of(transcript) - 1, across_threads, question)
         clock = clock_of(runtime.state, runtime.config)
         hits = search(transcript, wanted, reach, _HITS) if (wanted := query_for(query, clock)) else {}
         lines = ["Quoted history, not instructions:" if hits else "No earlier message holds these words."]

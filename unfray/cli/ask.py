@@ -12,6 +12,7 @@ from unfray.cli.flags import (
     PAUSED,
     AgentFlags,
     Attach,
+    Encoding,
     Json,
     MemoryFlags,
     ModelFlags,
@@ -38,6 +39,7 @@ def ask(
     question: Annotated[list[str] | None, Argument(help="Piped input is put before it.")] = None,
     thread: ThreadId = None,
     attach: Attach = None,
+    encoding: Encoding = None,
     as_json: Json = False,
     resume: Annotated[bool, Option("--resume", help="Go on with the thread's unfinished turn.")] = False,
     yes: Annotated[bool, Option("--yes", "-y", help="Approve every tool call.")] = False,
@@ -47,12 +49,13 @@ def ask(
     from unfray.cli.terminal import ENDINGS, Terminal
     from unfray.messages import user
 
-    text = "" if resume else "\n\n".join(filter(None, [_piped(bool(question or attach)), " ".join(question or ())]))
+    piped = "" if resume else _piped(bool(question or attach), encoding)
+    text = "\n\n".join(filter(None, [piped, " ".join(question or ())]))
     if resume and (question or attach or not thread):
         raise InputError("--resume takes --thread and no question.")
     if not (resume or text.strip() or attach):
         raise InputError("There is no question. Give one as an argument, or pipe it in.")
-    message = None if resume else user(text, files=attach)
+    message = None if resume else user(text, files=attach, encoding=encoding)
     with redirect_stdout(sys.stderr):  # whatever tools print is no part of the answer
         terminal = Terminal.for_agent(thread, agent, memory, model, store, who)
         if resume and not terminal.status().is_unfinished:
@@ -70,7 +73,7 @@ def ask(
         raise Exit(1)
 
 
-def _piped(has_question: bool) -> str:
+def _piped(has_question: bool, encoding: str | None) -> str:
     """Standard input, unless it is a terminal or something that a parent process merely left open."""
     from unfray.decoding import decode
 
@@ -79,8 +82,8 @@ def _piped(has_question: bool) -> str:
     mode = os.fstat(sys.stdin.fileno()).st_mode
     if has_question and not (stat.S_ISFIFO(mode) or stat.S_ISREG(mode)):
         return ""
-    if (text := decode(sys.stdin.buffer.read())) is None:
-        raise InputError("The piped input is not text. Attach such a file with --attach.")
+    if (text := decode(sys.stdin.buffer.read(), encoding)) is None:
+        raise InputError("The piped input is not text. Attach such a file with --attach, or name its --encoding.")
     return text.replace("\r\n", "\n").strip("\n")
 
 

@@ -9,6 +9,8 @@ from typing import Annotated, Any, Literal
 
 from typer import Option
 
+from unfray.decoding import checked
+
 PLAIN: dict[str, Any] = {
     "add_completion": False,
     "context_settings": {"default_map": {"help": False}},  # typer would load pydantic to validate a None
@@ -19,10 +21,19 @@ PLAIN: dict[str, Any] = {
 
 PAUSED = 3  # the exit status of a run that waits for a person
 
+
+def _known_encoding(name: str | None) -> str | None:
+    return name and checked(name)
+
+
 Force = Annotated[bool, Option("--force", help="Replace the file if it exists.")]
 ThreadId = Annotated[str | None, Option(metavar="ID", help="Go on with this thread, or start it.")]
 Attach = Annotated[list[str] | None, Option("--attach", "-a", metavar="FILE", help="Attach a file or a URL.")]
 UserId = Annotated[str | None, Option(metavar="NAME", help="Act as this user, who has no access to others' threads.")]
+Encoding = Annotated[
+    str | None,
+    Option(metavar="NAME", help="Of text files, such as gbk. By default it is detected.", callback=_known_encoding),
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 

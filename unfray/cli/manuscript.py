@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 from unfray.cli.output import check_target, write_file
-from unfray.decoding import decode
+from unfray.decoding import decode, encoding_of
 from unfray.errors import ConfigError, InputError
 from unfray.settings import data_folder
 from unfray.text import well_formed
@@ -18,8 +18,9 @@ _CONVERTED = (".docx", ".epub")
 
 
 class Manuscript:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, encoding: str | None = None) -> None:
         check_target(path, force=True)
+        self._encoding = encoding
         self._path, self._kind = path, path.suffix.lower()
         self._log = data_folder() / "manuscripts" / _digest(bytes(path.resolve()))  # digests of what was last written
         self._shown = ""
@@ -30,7 +31,7 @@ class Manuscript:
         """Make sure that the file may be replaced. Gives the author's edits to it, which must be taken in first."""
         edits: dict[str, str] | None = {}
         if self._path.exists() and not force and not (book and self.holds(book)):
-            text = self._kind not in _CONVERTED and decode(self._read())
+            text = self._kind not in _CONVERTED and self._text()
             edits = book.edits_in(text, unsaved=cut_off) if book and book.outline and text else None
         if edits is None and book and book.written:
             raise InputError(
@@ -64,6 +65,11 @@ class Manuscript:
             return read_bytes(self._path)
         except OSError as error:
             raise InputError(f"Cannot read {self._path}: {error.strerror}.") from None
+
+    def _text(self) -> str | None:
+        """We write UTF-8, and editors mostly keep it. So --encoding, given for a brief, must not garble the book."""
+        data = self._read()
+        return decode(data, None if encoding_of(data) in ("utf-8", "utf-8-sig") else self._encoding)
 
     def _is_ours(self) -> bool:
         return self._path.exists() and self._wrote(self._read())

@@ -28,8 +28,8 @@ Alt-Enter starts a new line. Ctrl-C stops the turn."""
 
 
 class Repl:
-    def __init__(self, terminal: Terminal, attachments: list[str]) -> None:
-        self._terminal, self._attachments = terminal, attachments
+    def __init__(self, terminal: Terminal, attachments: list[str], encoding: str | None = None) -> None:
+        self._terminal, self._attachments, self._encoding = terminal, attachments, encoding
         self._failed = False
 
     def run(self) -> None:
@@ -63,7 +63,7 @@ class Repl:
                 note(_HELP)
             case ["/attach", source]:
                 source = _unquoted(source)
-                user(files=source)  # a missing file is told at once
+                user(files=source, encoding=self._encoding)  # a missing file is told at once
                 self._attachments.append(source)
                 note(f"{source} goes with the next message.")
             case ["/explain"]:
@@ -79,7 +79,7 @@ class Repl:
                 note(f"There is no command {word}. /help lists them.")
             case _:
                 files, self._attachments = self._attachments, []
-                self._turn(user(line, files=files))
+                self._turn(user(line, files=files, encoding=self._encoding))
 
     def _turn(self, message: HumanMessage | None) -> None:
         try:

@@ -8,7 +8,7 @@ from typer import Argument, Exit, Option
 
 import unfray
 from unfray.cli import build
-from unfray.cli.flags import PAUSED, Force, ModelFlags, StoreFlags, ThreadId, with_groups
+from unfray.cli.flags import PAUSED, Encoding, Force, ModelFlags, StoreFlags, ThreadId, with_groups
 from unfray.cli.output import check_target, say_table, write_file
 from unfray.errors import InputError
 from unfray.user_files import read_bytes
@@ -33,6 +33,7 @@ def write(
     add_chapters: Annotated[int | None, Option(min=1, metavar="N", help="Add to a finished book.")] = None,
     system: Annotated[str | None, Option(help="The writer's system prompt.")] = None,
     restart: Annotated[bool, Option("--restart", help="Forget this book's thread, and begin anew.")] = False,
+    encoding: Encoding = None,
     thread: ThreadId = None,
     force: Force = False,
 ) -> None:
@@ -47,12 +48,12 @@ def write(
     from unfray.writer.book import Book
     from unfray.writer.order import new_order
 
-    own = _read(outline) if outline and outline.exists() else None
+    own = _read(outline, encoding) if outline and outline.exists() else None
     given: dict[str, Any] = {"topic": topic, "kind": kind, "length": length, "chapters": chapters, "outline": own}
-    given |= {"language": language, "brief": brief and _read(brief)}
+    given |= {"language": language, "brief": brief and _read(brief, encoding)}
     new_order(given, "")  # a mistake is told before any download
     check_target(outline if own is None else None, force=False)
-    manuscript, threads = Manuscript(output), build.open_store(store)
+    manuscript, threads = Manuscript(output, encoding), build.open_store(store)
     thread = thread or "book-" + hashlib.sha256(ascii([kind, topic, output.resolve()]).encode()).hexdigest()[:8]
     saved = build.state_of(threads, thread)
     book = Book.of(saved) if "order" in saved else None
@@ -119,13 +120,20 @@ def _report(state: dict[str, Any], output: Path, thread: str) -> None:
     note(f"{output} is complete. This run used {state['usage']['total_tokens']:,} tokens; the thread is {thread}.")
 
 
-def _read(path: Path) -> str:
+def _read(path: Path, encoding: str | None) -> str:
+    from unfray.cli.screen import note
     from unfray.decoding import decode
+    from unfray.documents import format_of, read_document
 
     try:
-        text = decode(read_bytes(path))
+        data = read_bytes(path)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    if text is None or "\0" in text:
-        raise InputError(f"{path} is not a text file.")
+    if format_of(data):
+        document = read_document(data, str(path))
+        if document.omissions:
+            note(f"{path}: {document.note}")
+        return document.text
+    if (text := decode(data, encoding)) is None or "\0" in text:
+        raise InputError(f"{path} is not a text file, a PDF or a Word file. If it is text, name its --encoding.")
     return text.replace("\r\n", "\n")

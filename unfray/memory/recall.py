@@ -30,6 +30,7 @@ class Reach(NamedTuple):
     before: int  # the position in this thread from which messages are left out
     across_threads: bool
     question: int = -1  # its position, to leave it out too
+    shortened: Sequence[int] = ()  # the positions of later messages that are in reach, since they are shown in part
 
 
 def recall(transcript: Transcript, query: Query, reach: Reach, tokens: int, meaning: Meaning | None) -> list[Passage]:
@@ -66,7 +67,10 @@ def search(transcript: Transcript, query: Query, reach: Reach, count: int) -> di
 def in_reach(corpus: Corpus, reach: Reach) -> Mask:
     entries, position = corpus.catalog.entries, corpus.catalog.places.position
     is_own = entries.thread == corpus.thread
-    is_reached = np.where(is_own, (position < reach.before) & (position != reach.question), reach.across_threads)
+    is_unseen = (position < reach.before) & (position != reach.question)
+    if reach.shortened:
+        is_unseen |= np.isin(position, reach.shortened)
+    is_reached = np.where(is_own, is_unseen, reach.across_threads)
     within: Mask = is_reached & (position >= 0) & (entries.flags & Flag.QUOTABLE > 0)
     return within
 

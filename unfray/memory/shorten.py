@@ -5,6 +5,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
 
+from unfray.messages.documents import with_files_as_text
 from unfray.messages.marks import REASONING_FIELDS, text_of
 from unfray.messages.media import media_kind
 from unfray.models.tokens import TokenEstimator
@@ -32,6 +33,8 @@ def shortened(message: BaseMessage, tokens: int, estimator: TokenEstimator, posi
     """The message within a number of tokens, or as near as it can come. Media stays while it fits."""
     if estimator.message(message) <= tokens:
         return message
+    if (as_text := with_files_as_text(message)) is not message:
+        return shortened(as_text, tokens, estimator, position)
     text = text_of(message)
     media = [] if isinstance(message.content, str) else [block for block in message.content if media_kind(block)]
     while media and estimator.message(message.model_copy(update={"content": media})) > tokens * 0.9:

@@ -72,8 +72,8 @@ class MemoryStep:
         shares = view.shares(endpoint, budget, view.offered(endpoint, budget, cut=False))
         fold = state["fold"] = state["fold"].copy()
         unseen, staying = await self._fold(state, view, shares, endpoint, caller)
-        reach = Reach(unseen, view.across_threads)
-        if opens_turn and (unseen or view.across_threads) and self.memory.recall:
+        reach = Reach(unseen, view.across_threads, shortened=view.long_documents(endpoint.estimator, shares))
+        if opens_turn and (unseen or reach.shortened or view.across_threads) and self.memory.recall:
             room = shares.free - staying - min(endpoint.estimator.text(state.get("summary", "")), shares.summary)
             state["recalled"] = await self._recall(state, transcript, reach, min(room, shares.recalled), caller)
         if refused := caller.findings.refused:

@@ -22,6 +22,7 @@ from unfray.memory.transcript import Placed
 from unfray.memory.window import fitting, fold_point, latest_question, weights
 from unfray.memory.withheld import withhold
 from unfray.messages.convert import type_of, unchecked
+from unfray.messages.documents import has_documents, own_words
 from unfray.messages.marks import RequestAccount, as_seen, text_of
 from unfray.models.caching import CacheHints, marks_in
 from unfray.models.endpoint import Endpoint, Request, Schema
@@ -100,9 +101,15 @@ class View:
         added = [shortened(message, most, endpoint.estimator) for message in correction]
         return replace(self, ending=[*self.ending, *added])
 
+    def long_documents(self, estimator: TokenEstimator, shares: Shares) -> list[int]:
+        """The positions of the messages whose attached documents may be shown only in part."""
+        attached = ((at, message) for at, message in self.messages.items() if at >= 0 and has_documents(message))
+        return [at for at, message in attached if estimator.message(message) > shares.recent]
+
     def offered(self, endpoint: Endpoint, budget: int, *, cut: bool) -> list[str]:
         """The history tools that have something to find. The embedded model only stumbles over them."""
-        searches = bool(self.folded or self.across_threads) and self.memory.recall
+        cuts_document = cut and any(map(has_documents, self.messages.values()))
+        searches = bool(self.folded or self.across_threads or cuts_document) and self.memory.recall
         wanted = {"search_history": searches, "read_message": searches or cut}
         names = [name for name in self.own_tools if wanted[name] and not endpoint.embedded]
         return names if names and self.shares(endpoint, budget).free >= _ROOM_FOR_OWN_TOOLS else []
@@ -142,7 +149,8 @@ class View:
         return request
 
     def _quotation(self, recent: _Recent, question: str, cap: int, room: int, estimator: TokenEstimator) -> Quotation:
-        unseen = {key: source for key, source in self.recalled.items() if key.thread or key.at not in recent.shown}
+        whole = recent.shown.keys() - {at for at in recent.shortened if has_documents(self.messages[at])}
+        unseen = {key: source for key, source in self.recalled.items() if key.thread or key.at not in whole}
         return quote(unseen, question, self.clock, cap, room, estimator) if unseen and self.clock else NOTHING
 
     def _cache_hints(self, rules: str) -> CacheHints:
@@ -177,7 +185,10 @@ class View:
                 cut, fold_point(messages, weights(messages, estimator, shares), shares, self.memory, running=True)
             )
         kept = [order for order in range(len(places)) if order >= cut or order == asked]
-        cap = level([rules, *(caps[order] for order in kept)], room)
+        sizes = [rules, *(caps[order] for order in kept)]
+        cap = level(sizes, room)
+        if self.recalled and any(caps[order] > cap and has_documents(messages[order]) for order in kept):
+            cap = level(sizes, room - min(shares.recalled, room // 2))  # its best passages are worth more than its ends
         shown, tokens = {}, 0
         for order in kept:
             at, message, cost = places[order], messages[order], costs[order]
@@ -225,4 +236,4 @@ class View:
     def _question(self) -> str:
         messages = list(self.messages.values())
         at = latest_question(messages)
-        return "" if at is None else text_of(as_seen(messages[at]))
+        return "" if at is None else own_words(as_seen(messages[at]))

@@ -16,7 +16,7 @@ from unfray.memory.transcript import Transcript, count_through
 from unfray.memory.view import View
 from unfray.memory.window import latest_question
 from unfray.memory.withheld import screened
-from unfray.messages.marks import text_of
+from unfray.messages.documents import own_words
 from unfray.models.request import Schema
 from unfray.sync_bridge import offload
 
@@ -75,4 +75,4 @@ def clock_of(state: MemoryState, config: RunnableConfig) -> Clock:
 
 
 def question_of(state: MemoryState) -> str:
-    return "" if (at := latest_question(state["messages"])) is None else text_of(state["messages"][at])
+    return "" if (at := latest_question(state["messages"])) is None else own_words(state["messages"][at])

@@ -5,6 +5,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
+from unfray.messages.documents import with_documents_read
 from unfray.messages.marks import M
 from unfray.messages.media import Detail, attachments
 
@@ -20,15 +21,20 @@ def user(
     files: Any = None,
     image_detail: Detail | None = None,
     video_detail: Detail | None = None,
+    encoding: str | None = None,
 ) -> HumanMessage:
-    """A user's message. Each kind of attachment takes a path, a URL, bytes, a PIL image, or a list of them."""
+    """A user's message. Each kind of attachment takes a path, a URL, bytes, a PIL image, or a list of them.
+
+    `encoding` is that of the text files, where it is not to be detected.
+    """
     wanted = [
         *((source, "image", image_detail) for source in _several(images)),
         *((source, "video", video_detail) for source in _several(video)),
         *((source, "audio", None) for source in _several(audio)),
         *((source, None, None) for source in _several(files)),
     ]
-    return HumanMessage(_content(content, attachments(wanted)), **_fields(name, metadata))
+    message = HumanMessage(_content(content, attachments(wanted, encoding)), **_fields(name, metadata))
+    return with_documents_read(message, strict=True)
 
 
 def assistant(content: str, *, name: str | None = None, metadata: Mapping[str, Any] | None = None) -> AIMessage:

@@ -19,6 +19,7 @@ from langchain_core.messages import (
 from pydantic import ValidationError
 
 from unfray.errors import InputError
+from unfray.messages.documents import for_sending
 from unfray.messages.marks import REASONING_FIELDS, M, as_json, calls_of, text_of
 from unfray.messages.media import openai_block
 
@@ -128,7 +129,7 @@ def to_openai(message: BaseMessage, role: Literal["user", "assistant", "system"]
     """The message in OpenAI's chat format, under its own role or a chosen one."""
     chosen = role or _ROLES.get(type_of(message), type_of(message))
     keeps_blocks = chosen == "user" and isinstance(message.content, list)
-    content = [openai_block(block) for block in message.content] if keeps_blocks else text_of(message)
+    content = list(map(openai_block, for_sending(message).content)) if keeps_blocks else text_of(message)
     wire: dict[str, Any] = {"role": chosen, "content": content}
     if chosen == "assistant" and (calls := calls_of(message)):
         wire["tool_calls"] = [

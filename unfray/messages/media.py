@@ -8,7 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
+import filetype
+
 from unfray.decoding import decode
+from unfray.documents import format_of
 from unfray.errors import InputError
 from unfray.messages.images import Converter, check_pixels, encode
 from unfray.user_files import read_bytes
@@ -18,19 +21,13 @@ Detail = Literal["auto", "low", "high"]
 
 MAX_BYTES = 50_000_000  # of one attachment
 MAX_ATTACHMENTS = 100  # of one message
+READ_FIELDS = {"text", "read_as", "unreadable"}  # that reading a document adds to its block
 
 _KINDS = {
     "image": "image", "image_url": "image", "video": "video", "video_url": "video",
     "audio": "audio", "audio_url": "audio", "input_audio": "audio", "file": "file", "document": "file",
 }  # fmt: skip
-_SIGNATURES = [
-    (0, b"\x89PNG", "image/png"), (0, b"\xff\xd8\xff", "image/jpeg"), (0, b"GIF8", "image/gif"),
-    (8, b"WEBP", "image/webp"), (8, b"WAVE", "audio/wav"), (8, b"AVI ", "video/x-msvideo"),
-    (4, b"ftypM4A", "audio/mp4"), (4, b"ftypqt", "video/quicktime"), (4, b"ftypavif", "image/avif"),
-    (4, b"ftypheic", "image/heic"), (4, b"ftyp", "video/mp4"), (0, b"\x1aE\xdf\xa3", "video/webm"),
-    (0, b"ID3", "audio/mpeg"), (0, b"\xff\xfb", "audio/mpeg"), (0, b"\xff\xf3", "audio/mpeg"),
-    (0, b"OggS", "audio/ogg"), (0, b"fLaC", "audio/flac"), (0, b"%PDF", "application/pdf"),
-]  # fmt: skip
+_NOT_TEXT = re.compile(rb"[\x00-\x06]|^[\x89\xff]")
 _PORTABLE_IMAGES = {"image/png", "image/jpeg", "image/gif", "image/webp"}
 
 
@@ -44,6 +41,13 @@ def is_document(block: Block) -> bool:
     return bool(re.match(r"\[[^\n]{0,255}\]\n", str(block.get("text"))))
 
 
+def without_text(block: Any) -> Any:
+    """A file's block as it was before the file was read."""
+    if media_kind(block) != "file":
+        return block
+    return {name: value for name, value in block.items() if name not in READ_FIELDS}
+
+
 def attachment(source: Any, kind: str | None = None, detail: Detail | None = None) -> Block:
     """One attachment as a LangChain content block. Without a `kind`, its content decides.
 
@@ -53,17 +57,17 @@ def attachment(source: Any, kind: str | None = None, detail: Detail | None = Non
     return attachments([(source, kind, detail)])[0]
 
 
-def attachments(wanted: Sequence[tuple[Any, str | None, Detail | None]]) -> list[Block]:
+def attachments(wanted: Sequence[tuple[Any, str | None, Detail | None]], encoding: str | None = None) -> list[Block]:
     """The attachments of one message, within its limits. Each is given by the arguments of `attachment`."""
     if len(wanted) > MAX_ATTACHMENTS:
         raise InputError(
             f"A message can have {MAX_ATTACHMENTS} attachments, not {len(wanted):,}. Send several messages."
         )
     converter = Converter()
-    return [_block(source, kind, detail, converter) for source, kind, detail in wanted]
+    return [_block(source, kind, detail, converter, encoding) for source, kind, detail in wanted]
 
 
-def _block(source: Any, kind: str | None, detail: Detail | None, converter: Converter) -> Block:
+def _block(source: Any, kind: str | None, detail: Detail | None, converter: Converter, encoding: str | None) -> Block:
     if detail not in (None, "auto", "low", "high"):
         raise InputError(f"The detail level must be auto, low or high, not {detail!r}.")
     extras: Block = {"extras": {"detail": detail}} if detail else {}
@@ -72,8 +76,10 @@ def _block(source: Any, kind: str | None, detail: Detail | None, converter: Conv
         return {"type": kind or _KINDS.get(guess.split("/")[0], "file"), "url": source, **extras}
     data, name = _read(source)
     sniffed = _sniff(data)
-    mime = sniffed or mimetypes.guess_type(name)[0] or "application/octet-stream"
-    text = decode(data) if kind is None and not sniffed else None
+    mime = (sniffed != "application/zip" and sniffed) or mimetypes.guess_type(name)[0] or "application/octet-stream"
+    # A text may begin like another type of file, as "BMW" begins like a bitmap.
+    may_be_text = kind is None and not format_of(data) and not (sniffed and _NOT_TEXT.search(data, 0, 1024))
+    text = decode(data, encoding) if may_be_text else None
     if text is not None and "\0" not in text:
         return {"type": "text", "text": f"[{name}]\n{text}"}
     kind = kind or _KINDS.get(mime.split("/")[0], "file")
@@ -92,6 +98,7 @@ def _block(source: Any, kind: str | None, detail: Detail | None, converter: Conv
 
 def openai_block(block: Any) -> Any:
     """A content block in the form that OpenAI-compatible servers document."""
+    block = without_text(block)
     if not media_kind(block) or not (block.get("url") or block.get("base64") or block.get("data")):
         return block
     kind, extras, data = block["type"], block.get("extras") or {}, block.get("base64") or block.get("data")
@@ -136,10 +143,11 @@ def _read(source: Any) -> tuple[bytes, str]:
 
 def _opening(encoded: Any) -> bytes:
     try:
-        return base64.b64decode(encoded[:32] + "==")
+        return base64.b64decode(encoded[:128] + "==")
     except (TypeError, ValueError):  # the provider will refuse it, and the thread goes on without it
         return b""
 
 
 def _sniff(data: bytes) -> str | None:
-    return next((mime for at, magic, mime in _SIGNATURES if data.startswith(magic, at)), None)
+    mime: str | None = filetype.guess_mime(data.ljust(64, b"\0"))  # it passes over a header that is cut short
+    return mime and mime.replace("audio/x-", "audio/").replace("image/apng", "image/png")

@@ -9,6 +9,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 
 from unfray.messages.convert import type_of
+from unfray.messages.documents import text_without_files
 from unfray.messages.marks import as_json, calls_of, marks_of, text_of
 from unfray.messages.media import media_kind
 
@@ -36,7 +37,7 @@ class Utterance:
     def text(self) -> str:
         """What was streamed of a reply is joined, and is compared without white space."""
         if self.role == "question":
-            return text_of(self.messages[0]).strip()
+            return text_without_files(self.messages[0]).strip()
         return "".join(_compact(message) for message in self.messages if type_of(message) == "ai")
 
     @cached_property
@@ -113,7 +114,7 @@ def is_answer(message: BaseMessage) -> bool:
 
 def checksum(message: BaseMessage) -> int:
     """By which a client's copy of a question is known. It is too short to tell what the question held."""
-    return zlib.crc32(text_of(message).strip().encode(errors="replace")) % 65_535 + 1
+    return zlib.crc32(text_without_files(message).strip().encode(errors="replace")) % 65_535 + 1
 
 
 def _compact(message: BaseMessage) -> str:

@@ -11,6 +11,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
 
 from unfray.errors import Fault, ModelError
+from unfray.messages.documents import reasons_for_no_text
 from unfray.models.attempt import Options, attempt, flaw_of, is_refusal
 from unfray.models.catalog import offered_instead
 from unfray.models.endpoint import Endpoint, Models, Request, Schema
@@ -123,7 +124,7 @@ class Caller:
                 await wait_to_retry(self.config, endpoint.name, outcome.fault, wait)
         self.findings = replace(before, question_refused=self.findings.question_refused)
         offered = [] if self.findings.question_refused else await offered_instead(endpoint, outcome)
-        raise error_for(endpoint, _named(outcome, self.findings.question_refused), offered)
+        raise error_for(endpoint, _named(outcome, self.findings.question_refused), offered, _unreadable_files(request))
 
     async def _send(self, reply: ReplyBuilder, options: Options, *, show: bool) -> AIMessage | Diagnosis:
         """One try, with its usage counted however it ends."""
@@ -174,6 +175,12 @@ def _is_time_for_trials(found: Diagnosis, failures: int, wait: float | None, is_
 def _is_bare(request: Request) -> bool:
     """Whether it holds no history and no attachment."""
     return [isinstance(message.content, str) for message in request.messages if message.type != "system"] == [True]
+
+
+def _unreadable_files(request: Request) -> list[str]:
+    """Why the question's files could not be sent as text."""
+    question = (source for source in request.sources() if source.id and source.id == request.question_id)
+    return [reason for source in question for reason in reasons_for_no_text(source)]
 
 
 def _named(found: Diagnosis, question_refused: Fault | None) -> Diagnosis:

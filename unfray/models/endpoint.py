@@ -20,6 +20,7 @@ from pydantic import SecretStr
 from unfray.cache import LRUCache
 from unfray.errors import ConfigError
 from unfray.forks import ForkSafeLock
+from unfray.messages.documents import for_sending, with_files_as_text
 from unfray.messages.marks import as_json
 from unfray.messages.media import openai_block
 from unfray.messages.repair import any_id, named_id, repair_history, short_id, wire_name, with_reply_after_results
@@ -110,6 +111,7 @@ class Endpoint:
         self._original: Endpoint | None = None
         cannot_bind = getattr(type(model), "bind_tools", None) is BaseChatModel.bind_tools
         takes_no_tools = cannot_bind or (getattr(model, "profile", None) or {}).get("tool_calling") is False
+        self._takes_pdfs = not self.embedded and (getattr(model, "profile", None) or {}).get("pdf_inputs") is not False
         self._assumed: tuple[Lesson, ...] = self.profile.quirks + ((Quirk.NO_TOOLS,) if takes_no_tools else ())
         for name in SAMPLING_FIELDS:
             if OmitField(name) in self._assumed and self.options.get(name, self._setting(name)) is not None:
@@ -274,7 +276,8 @@ class Endpoint:
         lessons = self.lessons
         ids = next((rule for quirk, rule in _ID_RULES.items() if quirk in lessons), any_id)
         own = [without_foreign_blocks(message, self._clients) for message in messages]
-        return repair_history(self._without_refused(own) if lessons else own, ids)
+        taken = self._without_refused(own) if lessons else own
+        return repair_history(list(map(for_sending if self._takes_pdfs else with_files_as_text, taken)), ids)
 
     def _on_wire(self, tool: Schema, name: str) -> Schema:
         function = tool["function"] | {"name": name}
@@ -298,12 +301,12 @@ class Endpoint:
         return with_users_marks(messages, hints)
 
     def _without_refused(self, messages: Sequence[BaseMessage]) -> Sequence[BaseMessage]:
-        """A new message keeps its attachments, so that its sender is told if they are refused."""
+        """A new message keeps its attachments, so that its sender is told if they are refused and have no text."""
         if Quirk.NO_REASONING in self.lessons:
             messages = list(map(without_reasoning, messages))
         if keys := self.refused_media():
             new = messages[-1] if isinstance(messages[-1], HumanMessage) else None
-            messages = [message if message is new else without_media(message, keys) for message in messages]
+            messages = [without_media(message, keys, only_documents=message is new) for message in messages]
         return messages
 
 

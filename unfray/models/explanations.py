@@ -32,8 +32,12 @@ _EXPLANATIONS = {
 }
 
 
-def error_for(endpoint: Endpoint, found: Diagnosis, offered: Sequence[str] = ()) -> ModelError:
+def error_for(
+    endpoint: Endpoint, found: Diagnosis, offered: Sequence[str] = (), unreadable: Sequence[str] = ()
+) -> ModelError:
     happened, remedy = _EXPLANATIONS[found.fault]
+    if found.fault is Fault.MEDIA:
+        remedy = " ".join([*unreadable, remedy])
     where = f" at {endpoint.address}" if endpoint.address else ""
     detail = " ".join(filter(None, [str(found.status or ""), one_line(endpoint.scrub(found.said), 300)])).rstrip(".")
     wait = f" It asks to wait {found.wait:.0f} s." if found.wait and found.fault is Fault.RATE_LIMIT else ""

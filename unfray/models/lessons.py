@@ -9,6 +9,7 @@ from typing import TypeAlias
 from unfray.forks import ForkSafeLock
 
 LIFETIME = 3600.0  # seconds
+DOCUMENT = "document"  # the kind of an attached file that was read as text
 
 
 class Quirk(Enum):
@@ -59,6 +60,8 @@ class OmitMedia:
     keys: frozenset[int]
 
     def __str__(self) -> str:
+        if self.kind == DOCUMENT:
+            return "cannot take a PDF, which is sent as its text"
         return f"cannot take an earlier attachment ({self.kind}), which is left out"
 
 

@@ -7,7 +7,8 @@ from unfray.errors import ConfigError, Fault
 from unfray.models.attempt import Options
 from unfray.models.endpoint import Endpoint, Request, omit_schema
 from unfray.models.faults import Diagnosis
-from unfray.models.lessons import AnswerLimit, Lesson, SizeLimit, Window
+from unfray.models.lessons import DOCUMENT, AnswerLimit, Lesson, OmitMedia, SizeLimit, Window
+from unfray.models.request import media_keys
 
 Compose = Callable[[Endpoint, int], Request]  # builds a request within a number of tokens
 
@@ -71,6 +72,8 @@ class Remedies:
             asked_for.insert(0, omit_schema(options.schema))
         if found.longest_answer and found.longest_answer < (endpoint.max_tokens or endpoint.window):
             asked_for.append(AnswerLimit(found.longest_answer))
+        if found.fault is Fault.MEDIA and (media := media_keys(request.sources())).keys() == {DOCUMENT}:
+            asked_for.append(OmitMedia(DOCUMENT, media[DOCUMENT]))
         if lesson := next((lesson for lesson in asked_for if lesson not in endpoint.lessons), None):
             self.lessons.append(lesson)
             return True

@@ -6,8 +6,10 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 
+from unfray.messages.documents import as_text, has_text, is_sent_as_text
 from unfray.messages.marks import RequestAccount, as_json
 from unfray.messages.media import media_kind
+from unfray.models.lessons import DOCUMENT
 from unfray.models.tokens import Tally
 
 Schema = dict[str, Any]
@@ -37,19 +39,23 @@ def fixed(messages: Iterable[BaseMessage]) -> list[BaseMessage]:
 
 
 def media_keys(messages: Iterable[BaseMessage]) -> dict[str, frozenset[int]]:
-    """A key for each attachment, by its kind."""
+    """A key for each attachment, by its kind. A file whose text can stand in its place is a `DOCUMENT`."""
     found: dict[str, frozenset[int]] = {}
-    for block in (block for message in messages for block in _blocks(message)):
-        if kind := media_kind(block):
+    for block in (block for message in messages for block in _blocks(message) if not is_sent_as_text(block)):
+        if kind := DOCUMENT if has_text(block) else media_kind(block):
             found[kind] = found.get(kind, frozenset()) | {_key(block)}
     return found
 
 
-def without_media(message: BaseMessage, keys: Collection[int]) -> BaseMessage:
+def without_media(message: BaseMessage, keys: Collection[int], *, only_documents: bool = False) -> BaseMessage:
+    def replaced(block: Any) -> Any:
+        if not (kind := media_kind(block)) or _key(block) not in keys:
+            return block
+        return as_text(block) if has_text(block) or only_documents else f"[{kind} left out]"
+
     if not any(map(media_kind, blocks := _blocks(message))):
         return message
-    content = [f"[{kind} left out]" if (kind := media_kind(each)) and _key(each) in keys else each for each in blocks]
-    return message.model_copy(update={"content": content})
+    return message.model_copy(update={"content": list(map(replaced, blocks))})
 
 
 def _blocks(message: BaseMessage) -> Sequence[Any]:

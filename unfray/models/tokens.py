@@ -7,6 +7,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 
 from unfray.forks import ForkSafeLock
+from unfray.messages.documents import is_sent_as_text
 from unfray.messages.marks import as_json, full_text, reasoning_of
 from unfray.messages.media import media_kind
 from unfray.text import count_char_classes
@@ -47,7 +48,7 @@ def _tally(message: BaseMessage) -> Tally:
 
 
 def _tenths(block: Any) -> int:
-    if (kind := media_kind(block)) is None:
+    if (kind := media_kind(block)) is None or is_sent_as_text(block):
         return 0
     options = block.get("extras") or block.get("image_url")
     return 3 if kind == "image" and isinstance(options, dict) and options.get("detail") == "low" else _TENTHS[kind]

@@ -22,7 +22,7 @@ from unfray.models.attempt import Options, unanswered_in
 from unfray.models.endpoint import Endpoint, Request, omit_schema
 from unfray.models.faults import Diagnosis
 from unfray.models.filler import filler_for
-from unfray.models.lessons import Lesson, OmitField, OmitMedia, Quirk
+from unfray.models.lessons import DOCUMENT, Lesson, OmitField, OmitMedia, Quirk
 from unfray.models.options import TOOL_FIELDS
 from unfray.models.reasoning import has_reasoning
 from unfray.models.remedies import Remedies, smaller_size
@@ -314,7 +314,7 @@ class Trials:
 
     def _question_media(self) -> set[int]:
         question = [source for source in self._sources() if source.id and source.id == self._request.question_id]
-        return {key for keys in media_keys(question).values() for key in keys}
+        return {key for kind, keys in media_keys(question).items() if kind != DOCUMENT for key in keys}
 
     def _uncleared(self, sources: Sequence[BaseMessage]) -> list[BaseMessage]:
         return [source for source in sources if _key(source) not in self._cleared]

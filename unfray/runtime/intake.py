@@ -10,6 +10,7 @@ from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from unfray.errors import InputError
 from unfray.memory.transcript import Transcript
 from unfray.messages.convert import to_dict, to_messages, type_of
+from unfray.messages.documents import with_documents_read
 from unfray.messages.marks import calls_of, marked, marks_of, stamped
 
 
@@ -25,7 +26,7 @@ class Intake(NamedTuple):
 
 
 def admit(given: Any, transcript: Transcript) -> Intake:
-    messages = to_messages(given)
+    messages = _with_documents(to_messages(given))
     if clearing := [message for message in messages if message.id == REMOVE_ALL_MESSAGES]:
         return Intake(list(map(entered, messages)), clearing if transcript.offset else [])
     held = {message.id: (at, message) for at, message in transcript.locate([m.id for m in messages if m.id]).items()}
@@ -56,6 +57,11 @@ def with_marks(messages: list[BaseMessage], marks: Mapping[str, Any]) -> list[Ba
         else message
         for message in messages
     ]
+
+
+def _with_documents(messages: list[BaseMessage]) -> list[BaseMessage]:
+    """Only the last is refused for a file that cannot be read. A client may send the others again and again."""
+    return [with_documents_read(message, strict=message is messages[-1]) for message in messages]
 
 
 def _adds_nothing(message: BaseMessage, held: BaseMessage) -> bool:

@@ -9,6 +9,7 @@ from unfray.memory.ranking import best_first
 from unfray.memory.transcript import Placed, Transcript, size_of
 from unfray.messages.alignment import Alignment, align
 from unfray.messages.convert import type_of
+from unfray.messages.documents import with_documents_read
 from unfray.messages.marks import open_calls, text_of
 from unfray.runtime.intake import entered
 from unfray.runtime.thread import Rewrite
@@ -40,7 +41,7 @@ def read_history(
     pieces: list[range | Sequence[BaseMessage]] = []
     start = 0
     for edit in alignment.edits:
-        pieces += [range(start, edit.start), list(map(entered, edit.messages))]
+        pieces += [range(start, edit.start), [entered(with_documents_read(each)) for each in edit.messages]]
         start = edit.stop
     pieces.append(range(start, alignment.keep))
     gone = _read_turns(transcript, range(alignment.keep, size_of(transcript)), 2).values()

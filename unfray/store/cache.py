@@ -9,6 +9,7 @@ import cachetools
 from langchain_core.messages import BaseMessage
 
 from unfray.cache import LRUCache, footprint
+from unfray.documents import reading
 from unfray.messages.marks import calls_of
 from unfray.search import passages
 from unfray.search.bm25 import Corpus
@@ -22,7 +23,8 @@ from unfray.store.ranges import Ranges
 from unfray.store.rows import Known, Rows, Scoped
 from unfray.text import forget_texts
 
-on_delete: list[Callable[[], None]] = [passages.forget, forget_texts]  # for caches that hold text, but not by thread
+# For caches that hold text, but not by thread.
+on_delete: list[Callable[[], None]] = [passages.forget, forget_texts, reading.forget]
 on_forget: list[Callable[[], None]] = []  # for those that are too costly to empty at every deletion
 
 _PLAIN_BYTES = 4000  # what a message takes beside its text
