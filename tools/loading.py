@@ -51,11 +51,13 @@ def load_tools(path: str | os.PathLike[str]) -> list[ToolLike]:
     return list(found)
 
 
-def gather_tools(paths: Iterable[Path], *, builtin: bool, files: Path | None, mcp: Path | None) -> dict[str, BaseTool]:
+def gather_tools(
+    paths: Iterable[Path], *, builtin: bool, files: Path | None, mcp: Path | None, skip_failed: bool = False
+) -> dict[str, BaseTool]:
     """The tools by name. One of the user's takes the place of a built-in one of the same name."""
     found: list[ToolLike] = [calculator, clock] if builtin else []
     found += file_tools(files) if files else []
-    found += mcp_tools(mcp) if mcp else []
+    found += mcp_tools(mcp, skip_failed=skip_failed) if mcp else []
     found += [tool for path in paths for tool in load_tools(path)]
     return {tool.name: tool for tool in map(as_tool, found)}
 

@@ -1,84 +1,69 @@
 """Tools from MCP servers."""
 
 import asyncio
-import json
-import os
-from collections.abc import Mapping
-from pathlib import Path
+import logging
 from typing import Any
 
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
 
-from unfray.errors import ConfigError, missing_extra
+from unfray.errors import missing_extra
 from unfray.forks import ForkSafeLock
 from unfray.tools.function_tool import FunctionTool
 from unfray.tools.injection import Source
 from unfray.tools.mcp_content import content_of
-from unfray.tools.mcp_session import Forgotten, McpConnection
+from unfray.tools.mcp_entry import ServerSpec
+from unfray.tools.mcp_file import McpConfig, read_servers
+from unfray.tools.mcp_session import Forgotten, McpConnection, NotStarted, connect
 from unfray.tools.repeatable import repeatable
 from unfray.tools.validation import inputs_of_json_schema
-from unfray.user_files import read_bytes
+
+log = logging.getLogger("unfray.mcp")
 
 
-def mcp_tools(config: str | os.PathLike[str] | Mapping[str, Any]) -> list[BaseTool]:
-    """The tools of every server in an `mcpServers` file, or in a dict of that shape.
+def mcp_tools(config: McpConfig, *, skip_failed: bool = False) -> list[BaseTool]:
+    """The tools of every server in an MCP file, or in a dict of that shape.
 
     They work in sync and async runs. Each server stays connected until the process ends, and is started
     again if it dies. A name that two servers use gets the server's name in front.
+    A server that does not start is an error, or with `skip_failed` a warning.
     """
     try:
+        import jsonc  # noqa: F401
         import langchain_mcp_adapters  # noqa: F401
     except ImportError:
         raise missing_extra("MCP", "mcp") from None
-    servers = [_Server(name, connection) for name, connection in _connections(config).items()]
-    listed = [(server, tool) for server in servers for tool in server.session().tools]
+    servers = []
+    for spec in read_servers(config):
+        try:
+            servers.append(_Server(spec))
+        except NotStarted as error:
+            if not skip_failed:
+                raise
+            log.warning("%s Going on without its tools.", error)
+    listed = [(server, tool) for server in servers for tool in server.tools()]
     names = [tool.name for _, tool in listed]
     return [server.relay(tool, prefixed=names.count(tool.name) > 1) for server, tool in listed]
 
 
-def _connections(config: str | os.PathLike[str] | Mapping[str, Any]) -> dict[str, dict[str, Any]]:
-    try:
-        data = config if isinstance(config, Mapping) else json.loads(read_bytes(Path(config).expanduser()))
-    except (OSError, ValueError) as error:
-        raise ConfigError(f"Cannot read the MCP file {config}: {getattr(error, 'strerror', None) or error}.") from None
-    servers = data.get("mcpServers", data.get("servers", data)) if isinstance(data, Mapping) else None
-    if not isinstance(servers, Mapping) or not all(isinstance(entry, Mapping) for entry in servers.values()):
-        raise ConfigError('MCP servers are given as {"mcpServers": {"name": {"command": ..., "args": [...]}}}.')
-    connections = {}
-    for name, entry in servers.items():
-        if entry.get("disabled"):
-            continue
-        if entry.get("command"):
-            own = {key: entry[key] for key in ("command", "args", "env", "cwd") if key in entry}
-            connections[name] = {"transport": "stdio", "args": []} | own
-        elif url := entry.get("url"):
-            sse = entry.get("type", entry.get("transport")) == "sse" or str(url).endswith("/sse")
-            connections[name] = {
-                "transport": "sse" if sse else "streamable_http",
-                "url": url,
-                "headers": entry.get("headers"),
-            }
-        else:
-            raise ConfigError(f"The MCP server {name!r} needs a command or a url.")
-    return connections
-
-
 class _Server:
-    def __init__(self, name: str, connection: dict[str, Any]) -> None:
-        self._name, self._connection = name, connection
+    def __init__(self, spec: ServerSpec) -> None:
+        self._spec = spec
         self._lock = ForkSafeLock()
-        self._session = McpConnection(name, connection)
+        self._session = connect(spec.name, spec.connection)
 
     def session(self) -> McpConnection:
         with self._lock:
             if not self._session.is_open:
-                self._session = McpConnection(self._name, self._connection)
+                self._session = connect(self._spec.name, self._spec.connection)
             return self._session
+
+    def tools(self) -> list[Any]:
+        return [tool for tool in self._session.tools if tool.name not in self._spec.disabled_tools]
 
     def relay(self, tool: Any, *, prefixed: bool) -> BaseTool:
         """A LangChain tool for one that the server lists."""
-        name = f"{self._name}_{tool.name}" if prefixed else tool.name
+        name = f"{self._spec.key}_{tool.name}" if prefixed else tool.name
 
         async def once(arguments: dict[str, Any]) -> dict[str, Any]:
             session = await asyncio.to_thread(self.session)

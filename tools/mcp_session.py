@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from unfray.errors import ConfigError, ToolError
+from unfray.tools.mcp_transport import THREAD_NAME, TRANSPORTS, open_session
 
 _START_SECONDS = 60
 _GRACE_SECONDS = 10  # in which the other calls of a lost session may learn their own fate
@@ -17,20 +18,43 @@ class Forgotten(ToolError):
     """The server no longer knows the session, as after a restart. The call did not run."""
 
 
+class NotStarted(ConfigError):
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def connect(name: str, connection: dict[str, Any]) -> "McpConnection":
+    """A server that refuses streamable HTTP is tried with the older SSE, as the protocol advises."""
+    if connection["transport"] not in TRANSPORTS:
+        raise NotStarted(
+            f"The MCP server {name!r} is of the type {connection['transport']!r}, which unfray cannot run."
+        )
+    try:
+        return McpConnection(name, connection)
+    except NotStarted as error:
+        if connection["transport"] == "streamable_http" and error.status in (400, 404, 405):
+            with suppress(NotStarted):
+                return McpConnection(name, connection | {"transport": "sse"})
+        raise
+
+
 class McpConnection:
     def __init__(self, name: str, connection: dict[str, Any]) -> None:
         self._name, self._lost = name, False
         ready: Future[list[Any]] = Future()
-        self._thread = threading.Thread(target=asyncio.run, args=[self._serve(connection, ready)], daemon=True)
+        self._thread = threading.Thread(
+            target=asyncio.run, args=[self._serve(connection, ready)], name=THREAD_NAME, daemon=True
+        )
         self._thread.start()
         atexit.register(self._close)
         try:
             self.tools = ready.result(_START_SECONDS)
         except Exception as error:
             self._close()
-            raise ConfigError(
-                f"The MCP server {name!r} did not start ({_cause(error)}). Check its command, or its url and headers."
-            ) from None
+            remedy = "Check its url and headers." if "url" in connection else "Check its command, args and cwd."
+            message = f"The MCP server {name!r} did not start ({_cause(error)}). {remedy}"
+            raise NotStarted(message, _status(error)) from None
 
     @property
     def is_open(self) -> bool:
@@ -69,10 +93,8 @@ class McpConnection:
 
     async def _serve(self, connection: Any, ready: "Future[list[Any]]") -> None:
         self._loop, self._task = asyncio.get_running_loop(), asyncio.all_tasks().pop()
-        from langchain_mcp_adapters.sessions import create_session
-
         try:
-            async with create_session(connection) as self._client:
+            async with open_session(connection) as self._client:
                 await self._client.initialize()
                 ready.set_result(await self._list_tools())
                 await asyncio.Event().wait()
@@ -99,9 +121,20 @@ def _is_not_found(error: BaseException) -> bool:
     return str(error) == "Session terminated"  # the client's words for a 404
 
 
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, ExceptionGroup) else error
+
+
+def _status(error: BaseException) -> int | None:
+    error = _first(error)
+    return 404 if _is_not_found(error) else getattr(getattr(error, "response", None), "status_code", None)
+
+
 def _cause(error: BaseException) -> str:
     """Without the error's own text, which may quote a secret URL."""
-    while isinstance(error, ExceptionGroup):
-        error = error.exceptions[0]
-    status = 404 if _is_not_found(error) else getattr(getattr(error, "response", None), "status_code", None)
-    return f"status {status}" if status else getattr(error, "strerror", None) or type(error).__name__
+    if status := _status(error):
+        return f"status {status}"
+    error = _first(error)
+    if _is_disconnected(error):
+        return "it closed the connection"
+    return getattr(error, "strerror", None) or type(error).__name__

@@ -1,23 +1,29 @@
 """Settings from the environment and from a `.env` file in the working folder."""
 
+import logging
+import os
+import re
+import unicodedata
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from platformdirs import user_data_path
-from pydantic import Field, PositiveInt, SecretStr, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
+from pydantic import BaseModel, Field, PositiveInt, SecretStr, ValidationError
 
+from unfray.env_file import Assignment, EnvFile, Problem, read_env_file
 from unfray.errors import ConfigError
 
+log = logging.getLogger("unfray.settings")
 
-class Settings(BaseSettings):
-    model_config = SettingsConfigDict(
-        env_prefix="UNFRAY_", env_file=".env", env_file_encoding="utf-8-sig", env_ignore_empty=True, extra="ignore"
-    )
+_OPENAI_NAMES = {"base_url": ("OPENAI_BASE_URL", "OPENAI_API_BASE"), "api_key": ("OPENAI_API_KEY",)}
 
+
+class Settings(BaseModel):
     model: str | None = None
-    base_url: str | None = Field(default=None, validation_alias="OPENAI_BASE_URL")
-    api_key: SecretStr | None = Field(default=None, validation_alias="OPENAI_API_KEY")
+    base_url: str | None = None
+    api_key: SecretStr | None = None
     context_window: PositiveInt | None = None
     tool_calling: Literal["native", "prompt"] | None = None
     db: str = Field(default_factory=lambda: str(data_folder() / "threads.db"))
@@ -26,6 +32,36 @@ class Settings(BaseSettings):
 
 
 S = TypeVar("S", bound=Settings)
+
+
+@dataclass
+class Sources:
+    environment: list[Assignment]
+    file: EnvFile
+
+    def offers(self, setting: str) -> list[Assignment]:
+        """Every value that is given for a setting, with the one that wins first. An empty value is none."""
+        found = []
+        for source in (self.environment, self.file.assignments):
+            for name in names_of(setting):
+                same = [each for each in reversed(source) if each.name.upper() == name]
+                if same and same[0].value:
+                    found += [each for each in same if each.value]
+        return found
+
+
+def sources() -> Sources:
+    return Sources([Assignment(name, value) for name, value in os.environ.items()], local_env_file())
+
+
+def local_env_file() -> EnvFile:
+    path = Path(".env")
+    return read_env_file(path, ".env") if path.is_file() or path.is_fifo() else EnvFile()
+
+
+def names_of(setting: str) -> tuple[str, ...]:
+    """The variables that give a setting, with the one that wins first."""
+    return _OPENAI_NAMES.get(setting, (f"UNFRAY_{setting.upper()}",))
 
 
 def data_folder() -> Path:
@@ -38,10 +74,35 @@ def settings(**given: Any) -> Settings:
 
 
 def read(kind: type[S]) -> S:
+    found = sources()
+    for problem in found.file.problems:
+        if _mentions(problem, "UNFRAY_", "OPENAI_"):  # other lines are other programs'
+            _warn_once(Path.cwd(), describe(problem))
+    chosen = {setting: offers[0] for setting in kind.model_fields if (offers := found.offers(setting))}
     try:
-        return kind()
+        return kind.model_validate({setting: each.value for setting, each in chosen.items()})
     except ValidationError as error:
         first = error.errors()[0]
-        raise ConfigError(f"UNFRAY_{str(first['loc'][0]).upper()} is wrong: {first['msg']}.") from None
-    except (OSError, UnicodeError, SettingsError) as error:
-        raise ConfigError(f"Cannot read .env ({type(error).__name__}). Save it as UTF-8 text.") from None
+        wrong = chosen[str(first["loc"][0])]
+        raise ConfigError(f"{wrong.name.upper()} is wrong: {first['msg']}. It is set in {wrong.origin}.") from None
+
+
+def refuse_unread_address() -> None:
+    """Call this before a key goes to OpenAI. A line that could not be read may have named another server."""
+    for problem in local_env_file().problems:
+        if problem.skipped and _mentions(problem, *names_of("base_url")):
+            raise ConfigError(f"The key was not sent, since the server's address is unclear: {describe(problem)}")
+
+
+def describe(problem: Problem) -> str:
+    return f".env, line {problem.line} {problem.message}"
+
+
+def _mentions(problem: Problem, *names: str) -> bool:
+    plain = re.sub(r"(?m)^\s*(#|//|;).*", "", unicodedata.normalize("NFKC", problem.text)).upper()
+    return any(name in plain for name in names)
+
+
+@cache
+def _warn_once(folder: Path, text: str) -> None:
+    log.warning(text)

@@ -115,7 +115,7 @@ def test_doctor_passes_a_sound_setup(cli, serve):
     serve(["OK", call("calculator", expression="7391 * 604"), "4464164"])
     result = cli("doctor")
     assert result.status == 0
-    assert [line[:2] for line in result.out.splitlines()] == ["ok"] * 4
+    assert [line[:2] for line in result.out.splitlines() if line[0] != " "] == ["ok"] * 4
 
 
 def test_doctor_says_how_to_mend_each_fault(cli, serve):
@@ -153,7 +153,7 @@ def test_a_thorough_doctor_tries_everything_in_the_chosen_language(cli, serve, s
         "<TASK_DONE>",
     ]
     serve([*script, *[author()] * 3])
-    lines = cli("doctor", "--thorough", "--language", "zh").out.splitlines()[3:]
+    lines = cli("doctor", "--thorough", "--language", "zh").out.splitlines()[-4:]
     assert [line.partition(":")[0] for line in lines] == [
         "ok    tools",
         f"{verdict}  summary",

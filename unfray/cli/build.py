@@ -75,7 +75,9 @@ def memory_of(flags: MemoryFlags, scope: Literal["thread", "user"] = "thread") -
 def tools_of(flags: AgentFlags) -> dict[str, Any]:
     from unfray.tools.loading import gather_tools
 
-    return gather_tools(flags.tools or (), builtin=flags.builtin_tools, files=flags.files, mcp=flags.mcp)
+    return gather_tools(
+        flags.tools or (), builtin=flags.builtin_tools, files=flags.files, mcp=flags.mcp, skip_failed=True
+    )
 
 
 def open_agent(

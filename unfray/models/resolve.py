@@ -14,7 +14,7 @@ from unfray.models import embedded
 from unfray.models.compatible import TIMEOUT, CompatibleChat
 from unfray.models.connections import clients
 from unfray.models.profiles import client_profile
-from unfray.settings import Settings, settings
+from unfray.settings import Settings, refuse_unread_address, settings
 
 _PROVIDERS = {
     "anthropic": ("langchain_anthropic", "ChatAnthropic"),
@@ -89,6 +89,8 @@ def _compatible(given: Settings, options: dict[str, Any]) -> CompatibleChat:
     key = given.api_key.get_secret_value().strip() if given.api_key else ""
     if not key.isascii() or not key.isprintable():
         raise ConfigError("The API key holds characters that no key has. Copy it again.")
+    if not given.base_url:
+        refuse_unread_address()
     if not key and not given.base_url:
         raise ConfigError(f"{given.model} needs a server: set OPENAI_BASE_URL, or OPENAI_API_KEY for OpenAI's own.")
     defaults: dict[str, Any] = {"timeout": TIMEOUT, "max_retries": 0, "stream_usage": True}

@@ -8,8 +8,6 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
-    PositiveFloat,
-    PositiveInt,
     ValidationError,
     field_validator,
     model_validator,
@@ -17,31 +15,9 @@ from pydantic import (
 
 from unfray.errors import InputError
 from unfray.memory.options import SMALLEST_BUDGET
-from unfray.settings import Settings, read
+from unfray.server.studio_flags import Flags
+from unfray.settings import read
 from unfray.tools.loading import gather_tools, to_approve
-
-
-class Flags(Settings):
-    """The flags of `unfray serve`, each read from UNFRAY_ and its name."""
-
-    system: str = ""
-    language: str = ""
-    tools: str = ""  # separated as in PATH
-    builtin_tools: bool = True
-    files: Path | None = None
-    mcp: Path | None = None
-    approve: str = ""
-    max_steps: PositiveInt = 25
-    tool_timeout: PositiveFloat | None = None
-    budget: int | None = Field(default=None, ge=SMALLEST_BUDGET)
-    window: PositiveInt | None = None
-    summary: bool = True
-    entities: bool = False
-    recall: bool = True
-    semantic: bool = False
-    max_rounds: PositiveInt = 10
-    max_length: PositiveInt = 100_000
-
 
 # Read as the server starts, since the schemas show these defaults and a wrong setting should stop it there.
 FLAGS = read(Flags)
