@@ -136,7 +136,7 @@ def _command_line(entry: _Entry) -> list[str]:
             words = [word.strip("\"'") for word in shlex.split(entry.command, posix=False)]
             if words and shutil.which(words[0]):
                 return words
-    return [entry.command, *entry.args]
+    return [entry.command.strip(), *entry.args]
 
 
 def _env_file(path: Path, server: str) -> dict[str, str]:

@@ -50,6 +50,8 @@ def _parse(path: Path) -> Any:
 
 def _explain(error: json.JSONDecodeError, text: str) -> str:
     """The error's position is in the text without its comments, so its line may not be the file's."""
+    if not error.doc.strip():
+        return "it is empty."
     before = error.doc[: error.pos]
     if text.startswith(before):
         place = f"in line {error.lineno}"

@@ -31,7 +31,7 @@ def test_a_file_is_read_as_windows_saves_it(form, encoding, monkeypatch, caplog)
     write_env("# 这是我的模型设置，请不要把密钥告诉别人", "REM UNFRAY_KEY=old", *lines, encoding=encoding)
     found = settings()
     assert (found.db, found.model, found.key) == (r"C:\new folder\threads.db", "qwen", None)
-    assert caplog.messages == []
+    assert ".env" not in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -37,12 +37,16 @@ def saved(text, name="mcp.json", encoding="utf-8"):
     return name
 
 
+def warnings_in(caplog):
+    return [record.getMessage() for record in caplog.records if record.name == "unfray.mcp"]
+
+
 def connection(entry, name="mcp.json"):
     [spec] = read_servers(saved({"mcpServers": {"s": entry}}, name))
     return spec.connection
 
 
-def test_an_editors_file_starts_its_servers_in_its_project_and_a_dead_one_can_be_skipped(caplog):
+async def test_an_editors_file_starts_its_servers_in_its_project_and_a_dead_one_can_be_skipped(caplog):
     saved(SERVER, "shop/echo.py")
     saved("WORD=pa$ss", "shop/keys.env")
     echo = {"command": sys.executable, "args": ["echo.py", 80, "${workspaceFolderBasename}"], "envFile": "keys.env"}
@@ -52,8 +56,8 @@ def test_an_editors_file_starts_its_servers_in_its_project_and_a_dead_one_can_be
         "echo": echo | {"disabledTools": ["erase"], "env": {"OTHER": "hunter${2}"}},
     }
     [tool] = mcp_tools(saved({"servers": servers}, "shop/.vscode/mcp.json"), skip_failed=True)
-    assert "['80', 'shop'] pa$ss" in str(tool.invoke({}))
-    assert [message.split("'")[1] for message in caplog.messages] == ["dead", "fetch"]
+    assert "['80', 'shop'] pa$ss" in str(await tool.ainvoke({}))
+    assert [message.split("'")[1] for message in warnings_in(caplog)] == ["dead", "fetch"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -133,7 +137,7 @@ def test_an_input_takes_its_default_and_says_so(caplog):
 )
 def test_the_transport_has_many_names(entry, transport, caplog):
     assert connection(entry)["transport"] == transport
-    assert caplog.messages == []
+    assert warnings_in(caplog) == []
 
 
 def test_a_command_may_hold_its_arguments():
