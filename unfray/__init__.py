@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from unfray.checkout import find_top_level_folders
+
 if TYPE_CHECKING:
     from unfray.actions import Action
     from unfray.agents import ChatAgent, ChatAgentResponse, PlayResult, Role, RolePlaying, Team, TeamResult
@@ -12,6 +14,8 @@ if TYPE_CHECKING:
     from unfray.models import chat_model
     from unfray.runs import StopReason
     from unfray.store import ThreadStore
+
+find_top_level_folders()
 
 __version__ = "0.1.0"
 

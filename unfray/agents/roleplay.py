@@ -13,10 +13,10 @@ from unfray.agents.overrides import call_overridable, overridable
 from unfray.errors import ConfigError, InputError, ModelError
 from unfray.graphs.roleplay import UNTIL_ROUND, play_graph
 from unfray.messages.convert import to_messages
-from unfray.messages.marks import calls_of, marks_of, text_of
+from unfray.messages.marks import calls_of, is_accepted, marks_of, side_of, text_of
 from unfray.models.endpoint import ModelLike
 from unfray.roleplay import prompts
-from unfray.roleplay.script import Side, is_accepted, is_interrupted, side_of
+from unfray.roleplay.script import Side, is_interrupted
 from unfray.roleplay.spec import PlaySpec
 from unfray.runs import StopReason, Usage, config_for, new_thread_id, total
 from unfray.runtime.outcome import Outcome

@@ -1,5 +1,6 @@
 """The `unfray` command. Its modules import LangGraph only within functions, so that `--help` is quick."""
 
+import io
 import logging
 import sys
 from typing import Annotated, NoReturn
@@ -39,8 +40,7 @@ def _root(version: Annotated[bool, typer.Option("--version", help="Show the vers
 def main() -> NoReturn:
     """Run the command. A user's mistake ends in one line, not a traceback."""
     logging.getLogger("unfray").addHandler(_Notices())
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    _set_encodings()
     try:
         sys.exit(app(prog_name="unfray", standalone_mode=False))
     except UnfrayError as error:
@@ -52,6 +52,13 @@ def main() -> NoReturn:
         _fail(f"{error.format_message().rstrip('.')} (see --help)", error.exit_code)
     except typer.Abort:
         sys.exit(130)
+
+
+def _set_encodings() -> None:
+    """Files and pipes get UTF-8, where Windows would use a code page. A terminal keeps its own encoding."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
 
 
 def _fail(text: str, status: int) -> NoReturn:

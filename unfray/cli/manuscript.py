@@ -75,7 +75,7 @@ class Manuscript:
         return self._path.exists() and self._wrote(self._read())
 
     def _wrote(self, data: bytes) -> bool:
-        return self._log.exists() and _digest(data) in self._log.read_text()
+        return self._log.exists() and _digest(data) in self._log.read_text("utf-8")
 
     def _converted(self, book: Book) -> bytes:
         language = ["--metadata=lang:zh"] if book.is_chinese else []

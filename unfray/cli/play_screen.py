@@ -4,17 +4,15 @@ from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain_core.messages import AIMessage, BaseMessage
 
 from unfray.agents import PlayResult
 from unfray.cli.screen import Screen
 from unfray.messages.convert import to_dict
-from unfray.messages.marks import marks_of
-from unfray.roleplay.script import side_of
+from unfray.messages.marks import marks_of, side_of
 from unfray.runs import total
 from unfray.runtime.events import Event, MessageDelta, StateChanged
-from unfray.text import counted
-from unfray.transcripts import dumps
+from unfray.transcripts import plays
 
 
 class PlayScreen(Screen):
@@ -53,16 +51,9 @@ class PlayScreen(Screen):
 
 
 def ending_of(result: PlayResult) -> str:
-    return f"Ended with {result.stop_reason} after {counted(result.rounds, 'round')}."
+    return plays.ending_of(result.stop_reason, result.rounds)
 
 
 def as_data(result: PlayResult) -> dict[str, Any]:
     data = {field.name: getattr(result, field.name) for field in fields(result) if field.name != "interrupts"}
     return data | {"messages": list(map(to_dict, result.messages))}
-
-
-def as_markdown(result: PlayResult) -> str:
-    said = [HumanMessage(result.specified_task, name="Task"), *(m for m in result.messages if side_of(m) != "task")]
-    if result.deliverable:
-        said.append(AIMessage(result.deliverable, name="Deliverable"))
-    return f"{dumps(said, 'markdown')}\n*{ending_of(result)}*\n"

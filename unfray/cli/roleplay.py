@@ -63,9 +63,10 @@ def roleplay(
 ) -> None:
     """Let two agents work on a task. After a Ctrl-C or a crash, the same command goes on."""
     from unfray.agents.roleplay import result_of
-    from unfray.cli.play_screen import PlayScreen, as_data, as_markdown, ending_of
+    from unfray.cli.play_screen import PlayScreen, as_data, ending_of
     from unfray.cli.screen import note
     from unfray.cli.terminal import Terminal
+    from unfray.transcripts import dumps
 
     given = {"task": task.strip(), "assistant_role_name": assistant.strip(), "user_role_name": user.strip()}
     if not all(given.values()):
@@ -92,7 +93,7 @@ def roleplay(
         note("The play waits for a person. Run the same command in a terminal.")
         raise Exit(PAUSED)
     if output:
-        write_file(output, data if output.suffix.lower() == ".json" else as_markdown(result))
+        write_file(output, data if output.suffix.lower() == ".json" else dumps(result, "markdown"))
     if as_json:
         say_json(data)
     used = ", ".join(f"{who} {usage['total_tokens']:,}" for who, usage in result.usage.items())

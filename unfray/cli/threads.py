@@ -220,9 +220,10 @@ def export(
     from unfray.transcripts.writing import dumps, format_for
 
     threads = open_for(store, user_id, thread)
-    threads.info(thread)  # an unknown thread is an error, not an empty export
+    info = threads.info(thread)  # an unknown thread is an error, not an empty export
     check_target(output, force)
-    text = dumps(threads.messages(thread), format or format_for(output.suffix if output else ""))
+    state = threads.state(thread) if info.kind == "roleplay" else None
+    text = dumps(threads.messages(thread), format or format_for(output.suffix if output else ""), state=state)
     if output:
         write_file(output, text)
     elif sys.stdout.isatty():

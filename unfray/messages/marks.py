@@ -69,6 +69,8 @@ class Marks(TypedDict, total=False):
     fault: str
     unheard: str  # the work that the user side did after its instruction
     passed_over: list[str]  # the candidates that the critic did not choose
+    specified_task: str  # on the first turn, so that an export of the messages alone has it
+    ending: str  # the `StopReason` with which the play stopped after it
 
     # In a team
     role: str  # who made or noted it
@@ -162,6 +164,19 @@ def open_calls(messages: Sequence[BaseMessage]) -> list[dict[str, Any]]:
             return [call for call in calls_of(message) if call["id"] not in answered]
         answered.add(message.tool_call_id)
     return []
+
+
+def side_of(message: BaseMessage) -> str | None:
+    """In a play: `user` or `assistant` for their turns and the referee's notes to them, and `task` for the opening."""
+    return marks_of(message).get("side")
+
+
+def is_accepted(message: BaseMessage) -> bool:
+    """Whether it is a finished turn of a play that the referee let pass."""
+    marks = marks_of(message)
+    return marks.get("side") in ("user", "assistant") and not (
+        "fault" in marks or "interrupted" in marks or calls_of(message)
+    )
 
 
 def full_text(message: BaseMessage) -> str:

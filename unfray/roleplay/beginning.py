@@ -7,10 +7,10 @@ from langchain_core.messages import BaseMessage, HumanMessage
 
 from unfray.errors import InputError
 from unfray.kinds import ROLEPLAY
-from unfray.messages.marks import Marks, marked, marks_of, stamped, text_of
+from unfray.messages.marks import Marks, marked, marks_of, side_of, stamped, text_of
 from unfray.roleplay.referee import ends_play
 from unfray.roleplay.rulings import CUT_OFF
-from unfray.roleplay.script import last_turn, side_of, turns_of
+from unfray.roleplay.script import last_turn, turns_of
 from unfray.roleplay.spec import PlaySpec
 from unfray.roleplay.state import PlayState, ended, tokens_used
 from unfray.runs import StopReason

@@ -9,9 +9,9 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 from unfray.memory.transcript import Placed, Transcript, size_of
 from unfray.memory.withheld import screened
 from unfray.messages.convert import unchecked
-from unfray.messages.marks import marks_of, text_of
+from unfray.messages.marks import is_accepted, marks_of, side_of, text_of
 from unfray.roleplay import prompts
-from unfray.roleplay.script import Script, Side, is_accepted, is_interrupted, side_of, turn_start
+from unfray.roleplay.script import Script, Side, is_interrupted, turn_start
 from unfray.roleplay.state import PlayState, fold_of
 from unfray.search.bm25 import Corpus
 

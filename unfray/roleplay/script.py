@@ -7,7 +7,7 @@ from typing import Literal
 
 from langchain_core.messages import BaseMessage
 
-from unfray.messages.marks import calls_of, marks_of, text_of
+from unfray.messages.marks import is_accepted, marks_of, side_of, text_of
 from unfray.roleplay import prompts
 from unfray.text import Phrase, filled, language_rule
 
@@ -45,17 +45,6 @@ class Script:
 
 def other_than(side: Side) -> Side:
     return "user" if side == "assistant" else "assistant"
-
-
-def side_of(message: BaseMessage) -> str | None:
-    """`user` or `assistant` for their turns and the referee's notes to them, and `task` for the opening."""
-    return marks_of(message).get("side")
-
-
-def is_accepted(message: BaseMessage) -> bool:
-    """Whether it is a finished turn that the referee let pass."""
-    marks = marks_of(message)
-    return marks.get("side") in SIDES and not ("fault" in marks or "interrupted" in marks or calls_of(message))
 
 
 def is_interrupted(message: BaseMessage) -> bool:

@@ -8,12 +8,12 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from unfray.errors import Fault, ModelError
 from unfray.kinds import OFFSET
 from unfray.messages.convert import to_dict
-from unfray.messages.marks import calls_of, marked, marks_of, stamped, text_of
+from unfray.messages.marks import calls_of, marked, marks_of, side_of, stamped, text_of
 from unfray.nodes.calling import CANDIDATES
 from unfray.nodes.memory import remember
 from unfray.nodes.model import answer
 from unfray.roleplay.rulings import correct
-from unfray.roleplay.script import Side, is_interrupted, other_than, side_of, turn_start
+from unfray.roleplay.script import Side, is_interrupted, other_than, turn_start
 from unfray.roleplay.spec import PlaySpec
 from unfray.roleplay.state import PlayState, SideMemory, ended, spent
 from unfray.runs import StopReason, total

@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage
 from unfray.errors import InputError
 from unfray.memory.transcript import Transcript, count_through, size_of
 from unfray.messages.convert import from_dict, to_dict
-from unfray.messages.marks import marked, marks_of, stamped, text_of
+from unfray.messages.marks import marked, marks_of, side_of, stamped, text_of
 from unfray.models.endings import ending_of
 from unfray.models.endpoint import Models
 from unfray.roleplay.beginning import begin_run
@@ -16,7 +16,7 @@ from unfray.roleplay.code import with_sound_fences
 from unfray.roleplay.helpers import Helper
 from unfray.roleplay.referee import ends_play
 from unfray.roleplay.rulings import as_heard, correct, fault_of
-from unfray.roleplay.script import SIDES, recent_turns, side_of, turns_of
+from unfray.roleplay.script import SIDES, last_turn, recent_turns, turns_of
 from unfray.roleplay.speaking import speak, spoken
 from unfray.roleplay.spec import PlaySpec
 from unfray.roleplay.state import PlayState, ended, fold_of, spent
@@ -81,6 +81,8 @@ class PlaySteps:
         turn = as_heard(side, spoken(side, state, from_dict(state["draft"] or {})))
         if isinstance(turn.content, str):
             turn.content = with_sound_fences(turn.content)
+        if not last_turn(recent) and state["specified_task"] != state["task"]:
+            turn = marked(turn, specified_task=state["specified_task"])
         said, ending, onward = [turn], None, Update()
         if fault := fault_of(side, turn, recent):
             said, ending = correct(side, turn, fault, recent, self.spec.script(state))
@@ -91,6 +93,8 @@ class PlaySteps:
         else:
             onward = {"speaker": "assistant"}
         ending = ending or self.spec.cap_reached(cast(PlayState, {**state, **onward}))
+        if ending:
+            said[-1] = marked(said[-1], ending=ending.value)
         folded = step.fold_away(_count_unneeded(state))
         return folded | onward | ended(ending) | {"draft": None, "messages": [*folded.get("messages", []), *said]}
 

@@ -1,5 +1,6 @@
 """Graphs in a FastAPI app: a user's own, or ours with its page."""
 
+import os
 import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from importlib.metadata import version
@@ -31,6 +32,13 @@ from unfray.store.usage import TokenCounts, add_usage
 
 AnyGraph = CompiledStateGraph[Any, Any, Any, Any] | StateGraph[Any, Any, Any, Any]
 
+# Not left to `mimetypes`: on Windows it reads the registry, where scripts are often plain text.
+_MEDIA_TYPES = {
+    ".css": "text/css; charset=utf-8",
+    ".html": "text/html; charset=utf-8",
+    ".js": "text/javascript; charset=utf-8",
+    ".svg": "image/svg+xml",
+}
 _POLICY = "default-src 'self'; img-src 'self' data: blob:; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
 
 
@@ -115,8 +123,10 @@ def create_app(
 
 
 class _Page(StaticFiles):
-    def file_response(self, *args: Any, **options: Any) -> Response:
-        response = super().file_response(*args, **options)
+    def file_response(self, full_path: str | os.PathLike[str], *args: Any, **options: Any) -> Response:
+        response = super().file_response(full_path, *args, **options)
+        if media_type := _MEDIA_TYPES.get(Path(full_path).suffix):
+            response.headers["Content-Type"] = media_type
         response.headers.update(
             {"Content-Security-Policy": _POLICY, "Cache-Control": "no-cache", "Referrer-Policy": "same-origin"}
         )

@@ -87,7 +87,9 @@ def add_thread_routes(
     def export_thread(thread_id: str, format: Format = "json") -> Response:
         ending, kind = FILES[format]
         name = {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(thread_id, safe='')}{ending}"}
-        return Response(dumps(store.messages(stored(thread_id)), format), media_type=kind, headers=name)
+        info = store.info(caller().stored(thread_id))
+        state = store.state(info.id) if info.kind == "roleplay" else None
+        return Response(dumps(store.messages(info.id), format, state=state), media_type=kind, headers=name)
 
     @router.get("/threads/{thread_id}/explain")
     def explain_answer(thread_id: str, at: Place = None) -> Response:

@@ -21,6 +21,7 @@ from unfray.user_files import open_databases
 _spell = partial(
     str.format, serial="INTEGER PRIMARY KEY AUTOINCREMENT", blob="BLOB", name="TEXT NOT NULL", clustered="WITHOUT ROWID"
 )
+_OLDEST_VERSION = (3, 35)  # the first with RETURNING
 _BUSY_SECONDS = 60
 _MOST_REWRITTEN = 32 * 2**20  # bytes; all writers wait while a file is rewritten
 _ELSEWHERE = "Choose a file that you can write, with --db or UNFRAY_DB."
@@ -37,6 +38,7 @@ class Sqlite:
     _durable: bool | None  # how the connection is set to commit, once it is
 
     def __init__(self, path: str | os.PathLike[str], found: Founder) -> None:
+        _require_version()
         self._file = None if str(path) == ":memory:" else Path(path).expanduser().resolve()
         self.where = str(self._file or path)
         self._lock = threading.RLock()
@@ -138,6 +140,7 @@ class Sqlite:
         self._durable = None
         self._sql("PRAGMA foreign_keys = ON")
         self._sql("PRAGMA secure_delete = ON")
+        self._sql("PRAGMA fullfsync = ON")  # on macOS, a plain fsync leaves the data in the drive's cache
 
     def _watch_journal(self) -> None:
         if not self._file:
@@ -191,6 +194,15 @@ class Sqlite:
             remedy = _REMEDIES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, _ELSEWHERE)
             cause = str(getattr(error, "strerror", None) or error).rstrip(".")
             raise StoreError(f"Cannot use the database {self.where}: {cause}. {remedy}") from error
+
+
+def _require_version() -> None:
+    if sqlite3.sqlite_version_info < _OLDEST_VERSION:
+        found, needed = (".".join(map(str, each)) for each in (sqlite3.sqlite_version_info, _OLDEST_VERSION))
+        raise StoreError(
+            f"unfray needs SQLite {needed} or later, and this Python has {found}. "
+            "Install a Python with a newer SQLite, as from uv or conda, or use a postgresql:// database."
+        )
 
 
 def _close(connection: sqlite3.Connection, journal: Journal) -> None:

@@ -52,9 +52,10 @@ _INSIDE_PAIR = re.compile("(?<=[\ud800-\udbff])(?=[\udc00-\udfff])")  # JSON wou
 log = logging.getLogger("unfray")
 
 
-def write(messages: Iterable[BaseMessage]) -> str:
+def write(messages: Iterable[BaseMessage], play: Mapping[str, Any] | None = None) -> str:
     records = [_encode(to_dict(message), depth=3) for message in messages]
-    text = json.dumps({"format": "unfray", "version": VERSION, "messages": records}, ensure_ascii=False, indent=2)
+    head = {"format": "unfray", "version": VERSION, **({"play": play} if play else {})}
+    text = json.dumps(head | {"messages": records}, ensure_ascii=False, indent=2)
     return _SURROGATE.sub(lambda lone: f"\\u{ord(lone[0]):04x}", text) + "\n"
 
 

@@ -1,24 +1,22 @@
 """A conversation for people to read. Whatever was said stays text, and cannot pose as another speaker."""
 
-import html
-import re
 from collections.abc import Callable
 from typing import Any
 
 from langchain_core.messages import BaseMessage, ChatMessage
 
 from unfray.messages.convert import raw_arguments, type_of
-from unfray.messages.marks import calls_of, reasoning_of, text_of, time_of
+from unfray.messages.marks import calls_of, marks_of, reasoning_of, text_of, time_of
 from unfray.messages.media import media_kind
 from unfray.text import harmless, is_chinese, one_line
+from unfray.transcripts.markdown_blocks import contained, fenced, quoted
+from unfray.transcripts.markdown_inline import literal
 
 _ROLES = {"human": "User", "ai": "Assistant", "system": "System"}
 _CHINESE = {
     "User": "用户", "Assistant": "助手", "System": "系统", "Tool": "工具", ", failed": "，失败", "Reasoning": "思考",
-    "reasoning": "思考", "Tool call": "工具调用",
+    "reasoning": "思考", "Tool call": "工具调用", ", rejected": "，未通过",
 }  # fmt: skip
-_FENCE = re.compile(r"(`{3,})([\w+#.-]*) *")
-_MARKUP = re.compile(r"[\\`*\[\]#|~${]|(?<![^\W_])_|_(?![^\W_])|^[-+=:]")
 
 
 def shown(message: BaseMessage) -> str:
@@ -50,13 +48,13 @@ def text(messages: list[BaseMessage], start: int | None) -> str:
 def markdown(messages: list[BaseMessage]) -> str:
     blocks, label = [], _labeller(messages)
     for message in messages:
-        blocks.append(f"## {_escaped(_heading(message, label))}")
-        if thought := _prose(harmless(reasoning_of(message))):
-            blocks.append("\n".join(f"> {line}" for line in [f"*{label('Reasoning')}*", "", *thought.split("\n")]))
+        blocks.append(f"## {literal(_heading(message, label))}")
+        if thought := contained(harmless(reasoning_of(message))):
+            blocks.append(quoted(f"*{label('Reasoning')}*\n\n{thought}"))
         said = harmless(shown(message))
-        blocks += _with_code(said) if type_of(message) in _ROLES else [_fenced(said)]
+        blocks.append(contained(said) if type_of(message) in _ROLES else fenced(said))
         for call in _calls(message):
-            blocks += [f"*{label('Tool call')}*", _fenced(harmless(call))]
+            blocks += [f"*{label('Tool call')}*", fenced(harmless(call))]
     return "\n".join(f"{block}\n" for block in blocks if block)
 
 
@@ -70,6 +68,7 @@ def _heading(message: BaseMessage, label: Callable[[str], str]) -> str:
     name, time = one_line(harmless(name_of(message)), 80), time_of(message)
     heading = label(_ROLES.get(type_of(message), "Tool")) + (f" ({name})" if name else "")
     heading += label(", failed") if getattr(message, "status", None) == "error" else ""
+    heading += label(", rejected") if "fault" in marks_of(message) and not marks_of(message).get("referee") else ""
     return heading + (f" · {time.isoformat(' ', 'seconds')}" if time else "")
 
 
@@ -83,37 +82,3 @@ def _label(block: Any) -> str:
     names = [place.get(key) for key in ("filename", "url") for place in places] + [block.get("image_url")]
     name = next((name for name in names if isinstance(name, str) and not name.startswith("data:")), "")
     return f"[{media_kind(block)}: {name}]" if name else f"[{media_kind(block)}]"
-
-
-def _with_code(said: str) -> list[str]:
-    """Prose is escaped. Fenced code stays code, inside a fence of our own that it cannot close."""
-    blocks: list[str] = []
-    lines: list[str] = []
-    opened = None
-    for line in said.split("\n"):
-        fence = _FENCE.fullmatch(line)
-        if fence and not opened:
-            blocks.append(_prose("\n".join(lines)))
-            opened, lines = fence, []
-        elif fence and opened and not fence[2] and len(fence[1]) >= len(opened[1]):
-            blocks.append(_fenced("\n".join(lines), opened[2]))
-            opened, lines = None, []
-        else:
-            lines.append(line)
-    return [*blocks, _prose("\n".join([opened[0], *lines] if opened else lines))]
-
-
-def _fenced(code: str, language: str = "") -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
-    return f"{fence}{language}\n{code}\n{fence}"
-
-
-def _prose(said: str) -> str:
-    lines = "\n".join(_escaped(line.rstrip()) for line in said.splitlines()).strip("\n")
-    return re.sub(r"(?<=[^\n])\n(?=[^\n])", "  \n", lines)  # two spaces keep the line break
-
-
-def _escaped(line: str) -> str:
-    words = line.lstrip()
-    indent = "&nbsp;" * len(line[: len(line) - len(words)].expandtabs(4))
-    return indent + re.sub(r"^(\d+)([.)])", r"\1\\\2", html.escape(_MARKUP.sub(r"\\\g<0>", words), quote=False))

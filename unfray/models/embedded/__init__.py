@@ -5,7 +5,7 @@ import threading
 from pathlib import Path
 
 from unfray.errors import ConfigError, ModelError
-from unfray.models.embedded.engine import Engine, start
+from unfray.models.embedded.engine import Engine, load_library, start
 from unfray.models.embedded.sources import GRANITE, QWEN, SMOLLM, SOURCES, CutOffError, source_of
 from unfray.models.embedded.weights import fetch, location
 
@@ -57,6 +57,7 @@ def _serve_default(window: int | None) -> Engine:
 
 def _find(name: str) -> Path:
     if name in SOURCES:
+        load_library()  # before gigabytes are fetched for it
         return fetch(name)
     if not is_embedded(name):
         raise ConfigError(f"{name} cannot run embedded. Name a .gguf file or one of {', '.join(SOURCES)}.")

@@ -13,7 +13,8 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import Any, cast
 from urllib.parse import urlsplit
 
 from unfray.errors import ConfigError, ModelError
@@ -35,16 +36,21 @@ class Engine:
     native_tools: bool
 
 
-def start(path: Path, name: str, window: int | None) -> Engine:
-    """Load a GGUF file. The window is at most the one that the model was trained with."""
+def load_library() -> ModuleType:
     try:
         import xllamacpp
-    except ImportError as error:
+    except (ImportError, OSError) as error:
         raise ConfigError(
-            f"The embedded engine does not load here ({error}). Reinstall xllamacpp, "
-            "or set OPENAI_BASE_URL and UNFRAY_MODEL to use a model server."
+            f"The embedded engine does not load here ({error}). Set OPENAI_BASE_URL and UNFRAY_MODEL to use a model "
+            "server, or install xllamacpp. It has wheels for Linux, x64 Windows and macOS 13 or later; "
+            "elsewhere pip compiles it."
         ) from error
+    return cast(ModuleType, xllamacpp)
 
+
+def start(path: Path, name: str, window: int | None) -> Engine:
+    """Load a GGUF file. The window is at most the one that the model was trained with."""
+    xllamacpp = load_library()
     key = secrets.token_urlsafe()
     params = xllamacpp.CommonParams()
     params.model.path = str(path)
