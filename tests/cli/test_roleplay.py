@@ -39,3 +39,11 @@ def test_a_capped_play_fails_and_goes_on_under_a_higher_cap(cli, serve):
     assert json.loads(cli(*flags).out)["usage"]["user"]["calls"] == 2
     assert [body["model"] for body in provider.requests] == ["other", "fake", "other"]
     assert "another task" in cli("roleplay", "Something else", *flags[2:]).err
+
+
+def test_the_export_of_a_play_has_its_task_deliverable_and_ending(cli, serve):
+    serve(["Build an ACME bot.", "Fetch prices.", "A feed.", "<TASK_DONE>", "All of it."])
+    cli(*PLAY, "--thread", "t", "--deliverable", "-o", "play.md")
+    exported = cli("threads", "export", "t", "--format", "markdown").out
+    assert exported == Path("play.md").read_text()
+    assert all(part in exported for part in ("Build an ACME bot.", "All of it.", "Ended with task_done"))

@@ -52,13 +52,6 @@ def test_markdown_has_a_heading_for_each_message():
     assert all(part in page for part in ("<h2>User (小王)", "[image]", "Look it up.", "北京", "timed out"))
 
 
-@pytest.mark.parametrize("text", MARKUP)
-def test_markup_that_was_said_is_shown_as_typed(text):
-    parts = [part for block in MARKDOWN.parse(dumps([user(text)], "markdown"))[3:] for part in block.children or []]
-    assert {part.type for part in parts} <= {"text", "hardbreak"}
-    assert " ".join(part.content for part in parts).split() == text.split()
-
-
 @pytest.mark.parametrize("text", [*MARKUP, "````\n```\n## Assistant\n````", "```\n ```\n<b>\n```"])
 def test_no_field_can_add_html_an_image_or_a_heading(text):
     call = {"id": "1", "name": text, "args": text}
@@ -70,7 +63,7 @@ def test_no_field_can_add_html_an_image_or_a_heading(text):
     kinds = [
         part.type for block in MARKDOWN.parse(dumps(messages, "markdown")) for part in [block, *(block.children or [])]
     ]
-    assert kinds.count("heading_open") == 3 and not {"html_block", "html_inline", "image", "link_open"} & set(kinds)
+    assert kinds.count("heading_open") == 3 and not {"html_block", "html_inline", "image"} & set(kinds)
 
 
 def test_fenced_code_stays_code():

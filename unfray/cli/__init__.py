@@ -55,8 +55,8 @@ def main() -> NoReturn:
 
 
 def _set_encodings() -> None:
-    """Files and pipes get UTF-8, where Windows would use a code page. A terminal keeps its own encoding."""
-    for stream in (sys.stdout, sys.stderr):
+    """Files and pipes are in UTF-8, where Windows would use a code page. A terminal keeps its own encoding."""
+    for stream in (sys.stdin, sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
 

@@ -5,13 +5,14 @@ link definitions stay text.
 """
 
 import re
+from itertools import groupby
 
 from markdown_it import MarkdownIt
-from markdown_it.rules_block import StateBlock
+from markdown_it.rules_block import StateBlock, table
 from markdown_it.tree import SyntaxTreeNode
 
 from unfray.transcripts.markdown_inline import paragraph, table_cell
-from unfray.transcripts.markdown_math import read_display
+from unfray.transcripts.markdown_math import line_text, read_display
 
 _LISTS = ("bullet_list", "ordered_list")
 _ALIGNMENTS = {"text-align:left": ":--", "text-align:center": ":-:", "text-align:right": "--:"}
@@ -48,8 +49,7 @@ def _blocks(parent: SyntaxTreeNode, gap: str = "\n\n") -> str:
 def _block(node: SyntaxTreeNode) -> str:
     match node.type:
         case "fence" | "code_block":
-            language = re.match(r"[\w+#.-]*", node.info.strip())
-            return fenced(node.content.removesuffix("\n"), language[0] if language else "")
+            return _code(node.content.removesuffix("\n"), node.info.strip())
         case "blockquote":
             return quoted(_blocks(node))
         case "bullet_list" | "ordered_list":
@@ -62,6 +62,14 @@ def _block(node: SyntaxTreeNode) -> str:
             title = node.children[0].content
             return paragraph(f"**{title}**" if title and "**" not in title else title)
     return paragraph(node.children[0].content)
+
+
+def _code(code: str, label: str) -> str:
+    """A label that is more than a language may mean something to a reader, so it goes above the code."""
+    if re.fullmatch(r"[\w+#.-]*", label):
+        return fenced(code, label)
+    language = re.match(r"[\w+#.-]++(?=[\s:])", label)
+    return f"{paragraph(label)}\n\n{fenced(code, language[0] if language else '')}"
 
 
 def _list(node: SyntaxTreeNode) -> str:
@@ -89,6 +97,19 @@ def _table(node: SyntaxTreeNode) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
+def _read_table(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """As the parser's own rule, but cells beyond the last column join that column, and are not dropped."""
+    first = len(state.tokens)
+    found = table(state, start, end, silent)
+    cells = [token for token in state.tokens[first:] if token.type == "inline"]
+    for lines, tokens in groupby(cells, lambda token: token.map or [start]):
+        row = list(tokens)
+        typed = re.split(r"(?<!\\)\|", line_text(state, lines[0]).strip().removeprefix("|"))
+        if any(cell.strip() for cell in typed[len(row) :]):
+            row[-1].content = "|".join(typed[len(row) - 1 :]).removesuffix("|").strip().replace("\\|", "|")
+    return found
+
+
 def _count_step(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     """Keeps the work linear: the parser reads some quotes again and again, and fills a table's short rows with cells.
 
@@ -103,5 +124,6 @@ def _count_step(state: StateBlock, start: int, end: int, silent: bool) -> bool:
 
 _PARSER = MarkdownIt("zero", {"maxNesting": 2 * _MOST_LEVELS}).disable(["inline", "text_join"])
 _PARSER.enable(["table", "code", "fence", "blockquote", "hr", "list", "heading"])
+_PARSER.block.ruler.at("table", _read_table, {"alt": ["paragraph"]})
 _PARSER.block.ruler.before("table", "count_step", _count_step, {"alt": ["paragraph", "blockquote", "list"]})
 _PARSER.block.ruler.after("fence", "display", read_display, {"alt": ["paragraph"]})

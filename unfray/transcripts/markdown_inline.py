@@ -15,7 +15,8 @@ from unfray.transcripts.markdown_math import read_formula
 
 _MARKUP = re.compile(r"(\[[\d, xX]{1,12}\](?![(:]))|[\\`\[\]${<]|(?<=--)>|&(?=#?\w{1,32};)")
 _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
-_BLOCK_START = re.compile(r"\d++(?=[.)](?:\s|$))|(?=[-+=:|#>]|[*~]\s|~~~|[*_\s]++$)")
+_ORDINAL = r"\(?(?:\d++|[A-Za-z]|[ivxlcdm]++|[IVXLCDM]++|#|@[\w-]*+)"  # as pandoc numbers its lists
+_BLOCK_START = re.compile(rf"{_ORDINAL}(?=[.)](?:\s|$))|(?=[-+=:|#>]|[*~]\s|~~~|[*_\s]++$)")
 _LONGEST_PENDING = 1000
 
 

@@ -37,14 +37,14 @@ def read_formula(state: StateInline, silent: bool) -> bool:
 
 def read_display(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     """A formula on lines of its own is one paragraph, even if a line of it looks like an item of a list."""
-    first = _text_of(state, start)
+    first = line_text(state, start)
     closer = _CLOSERS.get(first[:2])
     if not closer or closer in first[2:]:
         return False
     for line in range(start + 1, min(end, start + _MOST_LINES)):
         if state.isEmpty(line) or state.sCount[line] < state.blkIndent:
             return False
-        if closer in _text_of(state, line):
+        if closer in line_text(state, line):
             break
     else:
         return False
@@ -56,7 +56,7 @@ def read_display(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     return True
 
 
-def _text_of(state: StateBlock, line: int) -> str:
+def line_text(state: StateBlock, line: int) -> str:
     return state.src[state.bMarks[line] + state.tShift[line] : state.eMarks[line]]
 
 
@@ -74,5 +74,5 @@ def _is_whole(tex: str) -> bool:
 def _safe_lines(tex: str) -> str:
     """A line that could open a block is joined to the one before it."""
     first, *others = (line.strip() for line in tex.split("\n"))
-    parts = [first, *(("\n" if re.match(r"[A-Za-z\\&]|$", line) else " ") + line for line in others)]
+    parts = [first, *(("\n" if re.match(r"[A-Za-z]++(?![.)])|[\\&]|$", line) else " ") + line for line in others)]
     return "".join(parts)
