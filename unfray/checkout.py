@@ -16,4 +16,4 @@ class _TopLevelFinder:
 def find_top_level_folders() -> None:
     """Does nothing in an installed package, or where the links work."""
     if (_PACKAGE / "graphs").is_file():
-        sys.meta_path.append(_TopLevelFinder())
+        sys.meta_path.insert(0, _TopLevelFinder())  # ahead of another checkout that is installed as editable
