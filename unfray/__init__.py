@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from unfray.agents import ChatAgent, ChatAgentResponse, PlayResult, Role, RolePlaying, Team, TeamResult
     from unfray.errors import ModelError, UnfrayError
     from unfray.graphs import create_agent, create_roleplay, create_writer
+    from unfray.importing import ImportResult, import_file
     from unfray.memory import Memory, explain, extract_entities
     from unfray.models import chat_model
     from unfray.runs import StopReason
@@ -23,6 +24,7 @@ __all__ = [
     "Action",
     "ChatAgent",
     "ChatAgentResponse",
+    "ImportResult",
     "Memory",
     "ModelError",
     "PlayResult",
@@ -39,6 +41,7 @@ __all__ = [
     "create_writer",
     "explain",
     "extract_entities",
+    "import_file",
 ]
 
 _HOMES = {
@@ -46,6 +49,7 @@ _HOMES = {
     "agents": ["ChatAgent", "ChatAgentResponse", "PlayResult", "Role", "RolePlaying", "Team", "TeamResult"],
     "errors": ["ModelError", "UnfrayError"],
     "graphs": ["create_agent", "create_roleplay", "create_writer"],
+    "importing": ["ImportResult", "import_file"],
     "memory": ["Memory", "explain", "extract_entities"],
     "models": ["chat_model"],
     "runs": ["StopReason"],

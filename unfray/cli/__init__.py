@@ -15,6 +15,7 @@ from unfray.cli.copying import copy_from
 from unfray.cli.doctor import doctor
 from unfray.cli.flags import PLAIN
 from unfray.cli.forgetting import delete_user, forget
+from unfray.cli.importing import import_
 from unfray.cli.roleplay import roleplay
 from unfray.cli.serve import serve
 from unfray.cli.usage import usage
@@ -26,6 +27,7 @@ for command in (ask, chat, roleplay, write, serve, usage, doctor):
     app.command()(command)
 for command in (copy_from, forget, delete_user):
     threads.app.command()(command)
+threads.app.command("import")(import_)
 app.add_typer(threads.app, name="threads")
 app.add_typer(profile.app, name="profile")
 

@@ -12,8 +12,6 @@ import unfray
 from unfray.cli.build import new_thread, open_for, open_store
 from unfray.cli.flags import PLAIN, Force, Json, StoreFlags, UserId, with_groups
 from unfray.cli.output import check_target, say, say_json, say_table, write_file
-from unfray.errors import InputError
-from unfray.user_files import read_bytes
 
 app = Typer(help="List, read, search and manage threads.", **PLAIN)
 
@@ -173,28 +171,6 @@ def prune(
     make_sure(f"Delete every thread{whose} that was not updated in the last {days:g} days?", yes)
     for name in open_store(store).prune_older_than(timedelta(days=days), user_id=user_id):
         say(name)
-
-
-@app.command("import")
-@with_groups
-def import_(
-    store: StoreFlags,
-    file: Annotated[Path, Argument(metavar="FILE", help="Its format is recognised by content; - is standard input.")],
-    thread: Annotated[str | None, Option(metavar="ID", help="The new id; several get ID-1, ID-2 and so on.")] = None,
-    user_id: Annotated[str | None, Option(metavar="NAME", help="Make them part of this user's memory.")] = None,
-) -> None:
-    """Make a thread of each conversation in a file, and print the ids."""
-    from unfray.transcripts import loads_all
-    from unfray.transcripts.source import MAX_BYTES
-
-    try:
-        found = loads_all(sys.stdin.buffer.read(MAX_BYTES + 1) if str(file) == "-" else read_bytes(file, MAX_BYTES + 1))
-    except (OSError, InputError) as error:
-        raise InputError(f"Cannot import {file}: {getattr(error, 'strerror', None) or error}") from None
-    stem = thread or new_thread()
-    names = [f"{stem}-{number + 1}" for number in range(len(found))] if len(found) > 1 else [stem]
-    open_store(store).create(dict(zip(names, found, strict=True)), user_id=user_id)
-    say("\n".join(names))
 
 
 @app.command("set-owner")

@@ -78,6 +78,8 @@ MIGRATIONS = [
     """,
     """
     ALTER TABLE unfray_threads ADD COLUMN title {blob};
+    ALTER TABLE unfray_threads ADD COLUMN origin BIGINT;
+    CREATE INDEX unfray_threads_by_origin ON unfray_threads (origin) WHERE origin IS NOT NULL;
     CREATE TABLE unfray_answers (
         key BIGINT NOT NULL, thread {thread}, question INTEGER NOT NULL, message BIGINT NOT NULL,
         PRIMARY KEY (key, thread, question)) {clustered};

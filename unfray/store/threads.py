@@ -166,10 +166,10 @@ class ThreadStore(Profiles, Forgetter, Copying, UsageLog):
                 sql.checks.append(lambda: self._take_up(rows))
                 latest = records.latest(rows)
                 unfinished = time_travel.unfinished(rows, latest)
-                _add(sql, rows, time_travel.ready_for(latest, unfinished), [*unfinished, *new])
+                add_messages(sql, rows, time_travel.ready_for(latest, unfinished), [*unfinished, *new])
                 return
             with self._building([thread_id]) as (sql, built):
-                _add(sql, built[thread_id], Record(), new)
+                add_messages(sql, built[thread_id], Record(), new)
 
     @sharing_gil()
     def create(self, threads: Mapping[str, Any], *, user_id: str | None = None) -> None:
@@ -177,7 +177,7 @@ class ThreadStore(Profiles, Forgetter, Copying, UsageLog):
         new = {thread_id: _with_own_ids(to_messages(messages)) for thread_id, messages in threads.items()}
         with self._building(new, user_id) as (sql, built):
             for thread_id, messages in new.items():
-                _add(sql, built[thread_id], Record(), messages)
+                add_messages(sql, built[thread_id], Record(), messages)
 
     @sharing_gil()
     def fork(self, thread_id: str, new_id: str, at: int | str | None = None) -> None:
@@ -187,7 +187,9 @@ class ThreadStore(Profiles, Forgetter, Copying, UsageLog):
             source = self._source(sql, thread_id)
             then = records.latest(source) if at is None else time_travel.state_at(source, at)
             unfinished = time_travel.unfinished(source, then) if at is None else []
-            _add(sql, copy, time_travel.ready_for(forking.copy_line(source, then, copy), unfinished), unfinished)
+            add_messages(
+                sql, copy, time_travel.ready_for(forking.copy_line(source, then, copy), unfinished), unfinished
+            )
 
     def rewind(self, thread_id: str, turns: int = 1) -> list[BaseMessage]:
         """Take back the last turns, and give their messages. They stay in the history of checkpoints."""
@@ -250,7 +252,7 @@ class ThreadStore(Profiles, Forgetter, Copying, UsageLog):
         rows.size, rows.indexed, rows.epoch = now.size, now.indexed, now.epoch
 
 
-def _add(sql: Batches, rows: Rows, record: Record, messages: Sequence[BaseMessage]) -> None:
+def add_messages(sql: Batches, rows: Rows, record: Record, messages: Sequence[BaseMessage]) -> None:
     """Until the last batch, no checkpoint names the new rows, and so nobody sees them."""
     batch, weight = list[BaseMessage](), 0
     for message in map(stamped, messages):

@@ -135,7 +135,11 @@ def _block(part: Any) -> Any:
         return None
     kind = "text" if kind.lower() in ("input_text", "output_text") else kind.lower()
     if kind == "tool_result":
-        raise InputError("A 'tool_result' part is Anthropic's format. Write it as a message with the role tool.")
+        raise InputError("A 'tool_result' part belongs in a message with the role user.")
+    if kind == "input_image" and isinstance(block.get("image_url"), str):  # of the Responses API, as is the next
+        return {"type": "image_url", "image_url": {"url": block["image_url"]}}
+    if kind == "input_file":
+        return {"type": "file", "file": {name: value for name, value in block.items() if name != "type"}}
     if kind == "refusal":
         kind, block = "text", {"text": block.get("refusal")}
     return block | {"type": kind} if kind != "text" or isinstance(block.get("text"), str) else None

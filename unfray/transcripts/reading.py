@@ -1,45 +1,129 @@
 """The conversations in a file, whose format is told from its content."""
 
+import io
+import logging
 import re
-from typing import Any
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import IO
 
 from langchain_core.messages import BaseMessage
 
-from unfray.decoding import decode
+from unfray.decoding import decode, encoding_of
 from unfray.errors import InputError
 from unfray.gil import sharing_gil
-from unfray.transcripts import dialects, lossless, sharegpt, table
-from unfray.transcripts.pairing import paired
-from unfray.transcripts.source import MAX_BYTES, Document, on_line, respelled
+from unfray.transcripts import archives, streaming, table
+from unfray.transcripts.account import Account
+from unfray.transcripts.conversation import Conversation
+from unfray.transcripts.settling import settled
+from unfray.transcripts.source import MAX_BYTES, Document, on_line
+from unfray.transcripts.walking import Walker
 
-_LISTS = ("messages", "conversations", "conversation")
+STREAMED_FROM = 8_000_000  # bytes. A smaller file is read whole
+
 _JSON = re.compile(r"\s*+(?:(?:```|//|/\*|#).*\n\s*+)?[\[{]")  # after a comment too, so that the error can name it
+_TOO_LARGE = f"The file is larger than the limit of {MAX_BYTES // 10**6} MB."
+
+log = logging.getLogger("unfray")
 
 
 def loads(text_or_bytes: str | bytes) -> list[BaseMessage]:
     """The one conversation in a file."""
-    first, *others = loads_all(text_or_bytes)
-    if others:
-        raise InputError(f"The file holds {len(others) + 1:,} conversations. Read them with loads_all.")
-    return first
+    found = loads_all(text_or_bytes)
+    if len(found) != 1:
+        raise InputError(f"The file holds {len(found):,} conversations. Read them with loads_all.")
+    return found[0]
 
 
 @sharing_gil()
 def loads_all(text_or_bytes: str | bytes) -> list[list[BaseMessage]]:
-    """Every conversation in a file. If one cannot be read, the error names its line and none is returned."""
-    text = _text(text_or_bytes)
-    if not _JSON.match(text):
-        return [_settled(messages) for messages in table.read(text)]
-    document = Document(text)
-    return _conversations(document.values, document)
+    """Every conversation in a file. An error names its line, and whatever is left out is logged as a warning."""
+    if not isinstance(text_or_bytes, str | bytes | bytearray):
+        raise InputError(f"Give the text or the bytes of a file, not a {type(text_or_bytes).__name__}.")
+    if len(text_or_bytes) > MAX_BYTES:
+        raise InputError(f"{_TOO_LARGE} Split it, or import it with import_file.")
+    reader = Reader()
+    found = reader.of_text(text_or_bytes) if isinstance(text_or_bytes, str) else reader.read(io.BytesIO(text_or_bytes))
+    conversations = [conversation.messages for conversation in found]
+    if reader.account.left_out:
+        log.warning("%s", reader.account)
+    return conversations
 
 
-def _text(given: str | bytes) -> str:
-    if not isinstance(given, str | bytes | bytearray):
-        raise InputError(f"Give the text or the bytes of a file, not a {type(given).__name__}.")
-    if len(given) > MAX_BYTES:
-        raise InputError(f"The file is larger than the limit of {MAX_BYTES // 10**6} MB. Split it.")
-    text = (given if isinstance(given, str) else _decoded(bytes(given))).lstrip("\ufeff").rstrip("\x1a")
+@dataclass
+class Reader:
+    """Reads one file, and keeps the account of it."""
+
+    encoding: str | None = None
+    on_progress: Callable[[float], object] = lambda _: None  # it is told which share has been read
+    account: Account = field(default_factory=Account)
+
+    def read(self, file: IO[bytes]) -> Iterator[Conversation]:
+        """One conversation is held at a time."""
+        size = file.seek(0, io.SEEK_END)
+        file.seek(0)
+        if file.read(4) not in (b"PK\x03\x04", b"PK\x05\x06"):
+            yield from self._with_progress(file, size, 0, size)
+            return
+        try:
+            with zipfile.ZipFile(file) as archive:
+                members, done = archives.members_to_read(archive, self.account), 0
+                total = sum(member.file_size for member in members)
+                for member in members:
+                    with archive.open(member) as inner:
+                        yield from _naming(member.filename, self._with_progress(inner, member.file_size, done, total))
+                    done += member.file_size
+        except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
+            raise InputError(f"The archive or workbook is damaged or cut off ({error}). Download it again.") from None
+
+    def of_text(self, text: str) -> Iterator[Conversation]:
+        text, walker = _tidied(text), Walker(self.account)
+        if _JSON.match(text):
+            return walker.conversations(Document(text).items)
+        return (walker.counted(Conversation(settled(each)), "CSV") for each in table.read(text, self.account))
+
+    def _with_progress(self, file: IO[bytes], size: int, done: int, total: int) -> Iterator[Conversation]:
+        for conversation in self._of_file(file, size):
+            self.on_progress((done + file.tell()) / total)
+            yield conversation
+
+    def _of_file(self, file: IO[bytes], size: int) -> Iterator[Conversation]:
+        file.seek(0)
+        head = file.read(STREAMED_FROM)
+        if head.startswith((b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
+            raise InputError("The file is a workbook or an archive. Save it as CSV, or unpack it.")
+        if size > archives.MAX_UNPACKED:
+            raise InputError(f"The file is larger than the limit of {archives.MAX_UNPACKED // 10**9} GB. Split it.")
+        encoding = self.encoding or (encoding_of(head) if size > len(head) else None)
+        if size > len(head) and encoding and _JSON.match((decode(head[:1000], encoding) or "").lstrip("\ufeff")):
+            file.seek(0)
+            yield from self._streamed(file, encoding)
+        elif size > MAX_BYTES:
+            raise InputError(f"{_TOO_LARGE} Only JSON may be larger.")
+        else:
+            yield from self.of_text(_decoded(head + file.read(), self.encoding))
+
+    def _streamed(self, file: IO[bytes], encoding: str) -> Iterator[Conversation]:
+        text = io.TextIOWrapper(file, encoding)
+        try:
+            yield from Walker(self.account).conversations(streaming.items_in(text))
+        except UnicodeError:
+            raise InputError(f"The file is not all {encoding}. Name its encoding with --encoding.") from None
+        finally:
+            text.detach()
+
+
+def _naming(name: str, conversations: Iterator[Conversation]) -> Iterator[Conversation]:
+    try:
+        yield from conversations
+    except InputError as error:
+        raise InputError(f"In {name!r:.80}: {error}") from None
+
+
+def _tidied(text: str) -> str:
+    text = text.lstrip("\ufeff").rstrip("\x1a")
     if not text or text.isspace():
         raise InputError("The file is empty.")
     # The first line shows whether the line ends were converted. If they were not, a CR was said by someone.
@@ -47,63 +131,11 @@ def _text(given: str | bytes) -> str:
     return text.replace(ending[0][-2:], "\n") if ending else text
 
 
-def _decoded(data: bytes) -> str:
-    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
-        raise InputError("The file is a workbook or an archive. Save it as CSV, or unpack it.")
-    if (text := decode(data)) is None:
+def _decoded(data: bytes, encoding: str | None) -> str:
+    if (text := decode(data, encoding)) is None:
         raise InputError("The file is not text in an encoding that can be recognised. Save it as UTF-8.")
     encodings = ("utf-8", "utf-16-le", "utf-16-be", "gb18030")
     if (at := text.find("\ufffd")) >= 0 and not any("\ufffd".encode(name) in data for name in encodings):
         with on_line(text.count("\n", 0, at) + 1):
             raise InputError("A character is damaged, or in another encoding than the rest. Type it again.")
     return text
-
-
-def _conversations(items: list[Any], document: Document) -> list[list[BaseMessage]]:
-    """The items are the messages of one conversation, or each holds conversations."""
-    if not items or not _holds_messages(items[0]):
-        return [_conversation(items, document)]
-    found = []
-    for item in items:
-        line = document.line_of(item, items)
-        with on_line(line):
-            if not _holds_messages(item):
-                raise InputError("This stands among whole conversations, but has no list of 'messages'.")
-        found += _conversations(item, document) if isinstance(item, list) else _unwrapped(item, document)
-    return found
-
-
-def _holds_messages(item: Any) -> bool:
-    if isinstance(item, dict):
-        lists = (key for key, value in item.items() if isinstance(value, list))
-        return any(key.strip().lower() in _LISTS for key in lists)
-    return isinstance(item, list)
-
-
-def _unwrapped(wrapper: dict[str, Any], document: Document) -> list[list[BaseMessage]]:
-    with on_line(document.line_of(wrapper)):
-        fields = respelled(wrapper, (*_LISTS, "system", "format", "version"))
-        name, *others = (name for name in _LISTS if isinstance(fields.get(name), list))
-        if others:
-            raise InputError(f"Both '{name}' and '{others[0]}' could be the conversation. Remove one.")
-        ours = lossless.recognises(fields)
-        rules = [dialects.read({"role": "system", "content": fields["system"]})] if fields.get("system") else []
-    if ours:
-        return [document.each(fields[name], lossless.read)]
-    found = _conversations(fields[name], document)
-    return [messages if messages[:1] == rules else rules + messages for messages in found]
-
-
-def _conversation(items: list[Any], document: Document) -> list[BaseMessage]:
-    messages = document.each(items, lambda item: (sharegpt if sharegpt.recognises(item) else dialects).read(item))
-    return _settled(messages)
-
-
-def _settled(messages: list[BaseMessage]) -> list[BaseMessage]:
-    """Calls meet their results, and no id stands twice, since a thread keeps one message for each."""
-    seen = set()
-    for message in messages:
-        if message.id in seen and message.type != "remove":
-            message.id = None
-        seen.add(message.id)
-    return paired(messages)

@@ -5,8 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
-from typing import Any, TypeVar
+from functools import cache, lru_cache
+from typing import Any, NamedTuple, TypeVar
 
 from unfray.errors import InputError
 
@@ -31,6 +31,18 @@ def on_line(line: int) -> Iterator[None]:
         raise InputError(f"Line {line}: {_TOO_DEEP}") from None
 
 
+@contextmanager
+def as_input_error() -> Iterator[None]:
+    """So that a reader may take its format's shape for granted."""
+    try:
+        yield
+    except KeyError as error:
+        raise InputError(f"The key {error} is missing.") from None
+    except (AttributeError, IndexError, TypeError) as error:
+        raise InputError(f"A value is not of the kind that its format has there ({error!s:.80}).") from None
+
+
+@lru_cache(maxsize=4096)
 def plain_name(name: str) -> str:
     """What `tool_calls`, `Tool Calls` and `toolCalls` have in common."""
     return re.sub(r"[\s_\-\ufeff\u200b]", "", name).lower()
@@ -63,47 +75,54 @@ def check_depth(value: Any) -> None:
     raise InputError(_TOO_DEEP)
 
 
-class Document:
-    """The JSON values of a text: one, or several in a row as in JSON Lines."""
+class Item(NamedTuple):
+    """A JSON value, and where it begins."""
 
-    def __init__(self, text: str) -> None:
-        self.values: list[Any] = []
+    value: Any
+    line: int
+    lines: Mapping[int, int]  # of the objects within it, by their identity
+
+    def parts(self, values: list[Any]) -> list["Item"]:
+        parts, line = [], self.lines.get(id(values), self.line)
+        for value in values:
+            line = self.lines.get(id(value), line)
+            parts.append(Item(value, line, self.lines))
+        return parts
+
+    def read(self, place: int, read: Callable[[dict[str, Any]], T]) -> T:
+        """Read it as a message. An error names its line, and its place for files of one line."""
+        with on_line(self.line):
+            if not isinstance(self.value, dict):
+                raise InputError(f"Message {place} is {self.value!r:.40}, not an object with a role and a content.")
+            try:
+                with as_input_error():
+                    return read(self.value)
+            except InputError as error:
+                raise InputError(f"{error} (Message {place} of its conversation.)") from None
+
+
+class Document:
+    """The JSON values of a text: one, or several in a row as in JSON Lines. The text may be a piece of its file."""
+
+    def __init__(self, text: str, first_line: int = 1) -> None:
+        self.items: list[Item] = []
         self._lines: dict[int, int] = {}
-        self._openings = iter(_object_lines(text))
+        self._openings = iter(_object_lines(text, first_line))
         decoder = json.JSONDecoder(object_pairs_hook=self._object)
-        end, line, counted = 0, 1, 0
+        end, line, counted = 0, first_line, 0
         while start := _NEXT_VALUE.search(text, end):
             line, counted = line + text.count("\n", counted, start.start()), start.start()
             try:
                 value, end = decoder.raw_decode(text, counted)
             except json.JSONDecodeError as error:
-                raise InputError(_syntax_fault(error)) from None
+                raise InputError(_syntax_fault(error, first_line)) from None
             except InputError:
                 raise
             except ValueError:
                 raise InputError(f"Line {line}: The JSON that starts here holds a number that is too long.") from None
             if not isinstance(value, dict | list):
                 raise InputError(f"Line {line}: {value!r:.40} stands outside any message.")
-            self._lines[id(value)] = line
-            self.values.append(value)
-
-    def line_of(self, *values: Any) -> int:
-        """Where the first of these values that has a known line begins."""
-        return next((self._lines[id(value)] for value in values if id(value) in self._lines), 1)
-
-    def each(self, items: list[Any], read: Callable[[dict[str, Any]], T]) -> list[T]:
-        """Read every item as a message. An error names the item's line, and its place for files of one line."""
-        found, line = [], self.line_of(items)
-        for place, item in enumerate(items, 1):
-            line = self._lines.get(id(item), line)
-            with on_line(line):
-                if not isinstance(item, dict):
-                    raise InputError(f"Message {place} is {item!r:.40}, not an object with a role and a content.")
-                try:
-                    found.append(read(item))
-                except InputError as error:
-                    raise InputError(f"{error} (Message {place} of its conversation.)") from None
-        return found
+            self.items.append(Item(value, line, self._lines))
 
     def _object(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         made, line = dict(pairs), next(self._openings)
@@ -115,9 +134,9 @@ class Document:
         return made
 
 
-def _object_lines(text: str) -> list[int]:
+def _object_lines(text: str, line: int) -> list[int]:
     """The line on which each object opens, in the order in which they close, as the parser meets them."""
-    lines, open_, line, counted = [], [], 1, 0
+    lines, open_, counted = [], [], 0
     for token in _TOKEN.finditer(text):
         if token[1]:
             line, counted = line + text.count("\n", counted, token.start()), token.start()
@@ -131,7 +150,7 @@ def _object_lines(text: str) -> list[int]:
     return lines
 
 
-def _syntax_fault(error: json.JSONDecodeError) -> str:
+def _syntax_fault(error: json.JSONDecodeError, first_line: int) -> str:
     before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :].lstrip()
     if not after or error.msg.startswith("Unterminated"):
         cause = "It ends too early, as if the file was cut off"
@@ -145,4 +164,4 @@ def _syntax_fault(error: json.JSONDecodeError) -> str:
         cause = "JSON needs straight double quotes"
     else:
         cause = error.msg.removesuffix(" at")
-    return f"Line {error.lineno}: The JSON is broken at column {error.colno}. {cause}."
+    return f"Line {first_line + error.lineno - 1}: The JSON is broken at column {error.colno}. {cause}."

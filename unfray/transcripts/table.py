@@ -13,8 +13,10 @@ from langchain_core.messages import BaseMessage, ToolMessage
 from unfray.errors import InputError
 from unfray.forks import ForkSafeLock
 from unfray.messages.convert import type_of
-from unfray.messages.marks import as_json, calls_of, time_of
+from unfray.messages.marks import as_json, calls_of, metadata_of, time_of
 from unfray.transcripts import dialects, times
+from unfray.transcripts.account import Account, holds_text
+from unfray.transcripts.formats import sessions
 from unfray.transcripts.readable import name_of, shown
 from unfray.transcripts.source import MAX_BYTES, on_line, plain_name
 
@@ -26,7 +28,7 @@ _TITLES = {  # the first title that a file has is the column; the others are met
     "name": ("name",),
     "tool_calls": ("toolcalls",),
     "tool_call_id": ("toolcallid",),
-    "thread": ("threadid", "conversationid", "sessionid", "chatid", "thread", "conversation", "session"),
+    "thread": sessions.KEYS,
 }
 _HEADER_WITHIN = 20  # lines
 _FORMULA = re.compile(r"'*(?:[\t\r\n]|\s*[-=+@－＝＋＠])")  # with the quotes, so that adding one can be undone
@@ -52,7 +54,7 @@ def write(messages: list[BaseMessage]) -> str:
     return output.getvalue()
 
 
-def read(text: str) -> list[list[BaseMessage]]:
+def read(text: str, account: Account) -> list[list[BaseMessage]]:
     skipped, delimiter, titles = _header(text)
     with on_line(skipped):
         columns = _columns(titles)
@@ -65,7 +67,9 @@ def read(text: str) -> list[list[BaseMessage]]:
     for line, record in records:
         thread = record.pop("thread", "").strip() or thread
         with on_line(line):
-            threads[thread].append(_message(record, order))
+            threads[thread].append(message := _message(record, order))
+        for column in filter(lambda name: holds_text({name: record[name]}), metadata_of(message)):
+            account.leave(f"the column {column!r}, which is kept only as metadata")
     return list(threads.values()) or [[]]
 
 

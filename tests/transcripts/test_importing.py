@@ -1,0 +1,95 @@
+"""Files into a store, once and again."""
+
+import io
+import json
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from unfray import Memory, create_agent, import_file
+from unfray.cli import app
+from unfray.errors import InputError, StoreError
+from unfray.testing import ScriptedModel
+
+pytestmark = pytest.mark.usefixtures("db")
+
+
+def chat(uuid, *texts, day=1):
+    time = f"2025-03-{day:02}T09:30:00Z"
+    messages = [{"sender": ("human", "assistant")[at % 2], "text": t, "created_at": time} for at, t in enumerate(texts)]
+    return {"uuid": uuid, "name": f"About {uuid}", "chat_messages": messages}
+
+
+def export(*chats):
+    return io.BytesIO(json.dumps(chats).encode())
+
+
+def texts(store, thread_id):
+    return [message.text for message in store.messages(thread_id)]
+
+
+def test_an_export_becomes_a_users_memory_with_its_titles_and_times(store):
+    result = import_file(store, export(chat("cats", "我的猫叫年糕", "好"), chat("tea", "Tea?", day=2)), user_id="mei")
+    listed = [(info.id, info.title, info.updated.day) for info in store.threads(user_id="mei")]
+    assert listed == [(result.new[1], "About tea", 2), (result.new[0], "About cats", 1)]
+    model = ScriptedModel(["年糕"])
+    agent = create_agent(model, memory=Memory(scope="user"), checkpointer=store)
+    agent.invoke("我的猫叫什么？", {"configurable": {"thread_id": "t", "user_id": "mei"}})
+    assert "我的猫叫年糕" in str(model.requests) and "2025-03-01" in str(model.requests)
+
+
+def test_a_newer_export_adds_only_what_is_new(store):
+    old = [chat("a", "Go on", "Yes"), chat("b", "Two")]
+    newer = [chat("c", "Three"), chat("a", "Go on", "Yes", "Go on", "Yes"), old[1]]
+    import_file(store, export(*old), thread_id="x")
+    for dry_run in (True, False):
+        result = import_file(store, export(*newer), thread_id="x", dry_run=dry_run)
+        assert (result.new, result.updated, result.unchanged) == (["x-3"], ["x-1"], 1)
+    assert [import_file(store, export(*each)).unchanged for each in (newer, old)] == [3, 2]
+    assert (texts(store, "x-1"), len(store.threads())) == (["Go on", "Yes"] * 2, 3)
+    assert len(import_file(store, export(*old), user_id="bob").new) == 2
+
+
+def test_a_thread_follows_its_conversation_to_another_branch_and_not_back(store):
+    import_file(store, export(chat("a", "One", "1", "Two", "2")), thread_id="t", user_id="mei")
+    import_file(store, export(chat("a", "One", "1", "Zwei", "2", day=5)), user_id="mei")
+    import_file(store, export(chat("a", "One", "1", "Deux", "2", day=3)), user_id="mei")
+    assert (texts(store, "t"), store.search("Two", user_id="mei")) == (["One", "1", "Zwei", "2"], [])
+
+
+def test_what_was_said_here_stays_and_what_was_forgotten_stays_away(store):
+    import_file(store, export(chat("a", "My password", "Noted")), thread_id="t")
+    store.forget("t", store.messages("t")[0].id)
+    store.append("t", "Said here")
+    import_file(store, export(chat("a", "My password", "Noted", "More")))
+    assert texts(store, "t") == ["Noted", "Said here", "More"]
+
+
+def test_a_conversation_that_a_file_holds_twice_is_one_thread(store):
+    result = import_file(store, export(chat("a", "One"), chat("a", "One", "1")))
+    assert [texts(store, info.id) for info in store.threads()] == [["One", "1"]] == [texts(store, result.new[0])]
+
+
+def test_a_fault_late_in_a_large_file_leaves_nothing(store, monkeypatch):
+    monkeypatch.setattr("unfray.importing._BATCH_BYTES", 1)
+    data = export(*(chat(str(number), "Hi") for number in range(5))).getvalue()
+    with pytest.raises(InputError, match="cut off"):
+        import_file(store, io.BytesIO(data[:-9]))
+    store.append("x-5", "Taken")
+    with pytest.raises(StoreError, match="'x-5' already"):
+        import_file(store, io.BytesIO(data), thread_id="x")
+    assert len(store.threads()) == 1
+    shares = []
+    assert len(import_file(store, io.BytesIO(data), on_progress=shares.append).new) == 5
+    assert (shares == sorted(shares), shares[-1]) == (True, 1)
+
+
+def test_the_command_ends_with_an_account_and_a_dry_run_gives_only_that(store):
+    rows = [{"instruction": "안녕", "output": "네", "why": "Some words"}] * 2
+    Path("rows.json").write_text(json.dumps(rows, ensure_ascii=False), "cp949")
+    command = ["threads", "import", "rows.json", "--encoding", "cp949", "--thread", "t"]
+    account = "Read 2 conversations with 4 messages (Alpaca).\nLeft out:\n  2 × the key 'why'\n"
+    assert (CliRunner().invoke(app, [*command, "--dry-run"]).stdout, store.threads()) == (account, [])
+    done = CliRunner().invoke(app, command)
+    assert (done.stdout, done.stderr, texts(store, "t-2")) == ("t-1\nt-2\n", account, ["안녕", "네"])

@@ -1,0 +1,27 @@
+"""Alpaca and its relatives: a prompt in one key, perhaps after a history of pairs."""
+
+from typing import Any
+
+from unfray.errors import InputError
+from unfray.transcripts.conversation import Record, said
+
+NAME = "Alpaca"
+
+PROMPTS = ("instruction", "prompt", "question", "query", "input")
+
+
+def take_prompt(fields: Record) -> list[Any]:
+    """The instruction and its input make one message, as trainers join them."""
+    records = []
+    for turn in fields.pop("history", None) or ():
+        if isinstance(turn, list) and len(turn) == 2:
+            records += [said("user", turn[0]), said("assistant", turn[1])]
+        elif isinstance(turn, dict):
+            records.append(turn)
+        else:
+            raise InputError(f"The 'history' must hold pairs of a question and an answer, not {turn!r:.40}.")
+    main = next((name for name in PROMPTS if fields.get(name)), "input")
+    parts = [
+        fields.pop(name) for name in dict.fromkeys((main, "input", "context")) if isinstance(fields.get(name), str)
+    ]
+    return [*records, said("user", "\n".join(filter(None, parts)))] if any(parts) else records

@@ -1,0 +1,71 @@
+"""ChatGPT's export: a tree of nodes, in which reasoning and each use of a tool are messages too."""
+
+import json
+import re
+from contextlib import suppress
+from typing import Any
+
+from unfray.transcripts.account import Account
+from unfray.transcripts.conversation import Draft, Record, calling, marker, said
+from unfray.transcripts.formats.trees import live_branch
+
+NAME = "ChatGPT"
+
+_CITATION = re.compile("\ue200(?:file)?cite\ue202[^\ue200\ue201]*\ue201")  # which its page shows as a link
+
+
+def recognises(record: Record) -> bool:
+    return isinstance(record.get("mapping"), dict)
+
+
+def read(record: Record, account: Account) -> Draft:
+    nodes = live_branch(record.pop("mapping"), record.pop("current_node", None), "parent", _time_of, account)
+    records = []
+    for message in filter(None, (node.get("message") for node in nodes)):
+        records.append(_record(message, record.get("create_time"), account))
+        account.leave_rest(message, "message")
+    return Draft(records, record.pop("title", None), record.get("conversation_id") or record.get("id"))
+
+
+def _time_of(node: Record) -> Any:
+    return (node.get("message") or {}).get("create_time")
+
+
+def _record(message: Record, began: Any, account: Account) -> Record:
+    author, content, metadata = message.pop("author"), message["content"], message.get("metadata") or {}
+    role, kind, time = author["role"], content.pop("content_type", "text"), message.get("create_time") or began
+    if kind == "thoughts":
+        thoughts = (each.get("content") or each.get("summary") or "" for each in content.pop("thoughts"))
+        return said("assistant", time=time, thought="\n\n".join(thoughts))
+    if kind == "reasoning_recap":  # it says only how long that took
+        content.clear()
+        return said("assistant")
+    if kind == "user_editable_context":
+        metadata.pop("user_context_message_data", None)
+        return said("system", [content.pop("user_profile", None), content.pop("user_instructions", None)], time=time)
+
+    parts = [_part(part, account) for part in content.pop("parts", None) or ()]
+    parts += [text for key in ("text", "result") if isinstance(text := content.pop(key, None), str)]
+    files = [file for file in metadata.pop("attachments", None) or () if "width" not in file]  # an image is a part
+    account.leave("an attached file, of which only the name is kept", len(files))
+    parts += [marker("file", file.get("name")) for file in files]
+    if role == "assistant" and (tool := message.get("recipient") or "all") != "all":
+        return calling(tool, _arguments("\n".join(parts)), time=time)
+    return said(role, parts, time=time, **({"name": author.get("name")} if role == "tool" else {}))
+
+
+def _part(part: Any, account: Account) -> str:
+    if not isinstance(part, dict):
+        return _CITATION.sub("", part or "")
+    if isinstance(text := part.get("text"), str):  # such as what was said aloud
+        return text
+    kind = part.get("content_type")
+    account.leave(f"a part of the type {kind!r}")
+    return marker("image") if kind == "image_asset_pointer" else ""
+
+
+def _arguments(text: str) -> Any:
+    with suppress(ValueError):
+        if isinstance(found := json.loads(text), dict):
+            return found
+    return {"input": text}

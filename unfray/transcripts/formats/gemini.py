@@ -1,0 +1,50 @@
+"""A turn of Gemini's API: a role and its parts. Its libraries write keys in camel case or in snake case."""
+
+from typing import Any
+
+from unfray.messages.marks import as_json
+from unfray.transcripts.account import Account
+from unfray.transcripts.conversation import Record, calling, marker, said
+from unfray.transcripts.source import respelled
+
+NAME = "Gemini's API"
+
+_KEYS = ("function_call", "function_response", "inline_data", "file_data", "thought_signature", "mime_type", "file_uri")
+
+
+def recognises(item: Record) -> bool:
+    return "parts" in item and "content" not in item
+
+
+def read(item: Record, account: Account) -> list[Record]:
+    role, given = item.pop("role", None) or "user", item.pop("parts")
+    role = "assistant" if role == "model" else role
+    thoughts, parts, tools = [], [], []
+    for each in given if isinstance(given, list) else [given]:
+        part = {"text": each} if isinstance(each, str) else respelled(each, _KEYS)
+        part.pop("thought_signature", None)
+        if call := part.pop("function_call", None):
+            tools.append(calling(call["name"], call.get("args"), call.get("id")))
+        elif result := part.pop("function_response", None):
+            tools.append(
+                said("tool", as_json(result.get("response")), name=result["name"], tool_call_id=result.get("id"))
+            )
+        elif part.get("thought"):
+            thoughts.append(part.pop("text", None) or "")
+        else:
+            parts.append(_content(part, account))
+        account.leave_rest(part, "parts")
+    account.leave_rest(item)
+    spoken = said(role if role in ("assistant", "system") else "user", parts, thought="\n\n".join(thoughts))
+    return [spoken, *tools] if role == "assistant" else [*tools, spoken]
+
+
+def _content(part: Record, account: Account) -> Any:
+    if inline := part.pop("inline_data", None):
+        mime = respelled(inline, _KEYS)["mime_type"]
+        kind = kind if (kind := mime.partition("/")[0]) in ("image", "audio", "video") else "file"
+        return {"type": kind, "base64": inline["data"].replace("-", "+").replace("_", "/"), "mime_type": mime}
+    if file := part.pop("file_data", None):
+        account.leave("an attached file, of which only the name is kept")
+        return marker("file", respelled(file, _KEYS).get("file_uri"))
+    return part.pop("text", None)
