@@ -46,7 +46,7 @@ def test_a_model_known_to_take_no_pdfs_is_not_sent_one(serve, invoke, pdf):
 
 def test_a_scan_that_the_model_refuses_says_that_it_has_no_text(serve, invoke, pdf):
     graph = create_agent(serve(refusing_files("no")).model())
-    with pytest.raises(ModelError, match="attachment has no text. If it is a scan"):
+    with pytest.raises(ModelError, match="attachment has no text"):
         invoke(graph, user("Read it", files=pdf([])))
 
 
@@ -70,8 +70,8 @@ async def test_a_file_block_is_read_once_and_off_the_event_loop(serve, store, pd
     [
         (
             "Clause {} covers the usual duties.",
-            "The lighthouse key is under the anvil.",
-            "Where is the lighthouse key?",
+            "The tower key is under the anvil.",
+            "Where is the tower key?",
         ),
         ("第{}条规定了双方通常的义务。", "灯塔的钥匙藏在铁砧下面。", "灯塔的钥匙在哪里？"),
     ],

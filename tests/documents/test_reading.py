@@ -15,10 +15,8 @@ def paragraph(text, properties=""):
 
 
 def test_a_pdf_keeps_its_headings_paragraphs_and_lines(pdf):
-    data = pdf([("Report", 20), ("Costs", 14), "Rent is high.", "- Food", "- Fuel", "", "That is all of it."])
-    assert (
-        read_document(data, "a").text == "# Report\n\n## Costs\n\nRent is high.\n- Food\n- Fuel\n\nThat is all of it."
-    )
+    data = pdf([("Report", 20), ("Costs", 14), "Rent is high.", "- Food", "- Fuel", "", "That is all."])
+    assert read_document(data, "a").text == "# Report\n\n## Costs\n\nRent is high.\n- Food\n- Fuel\n\nThat is all."
 
 
 def test_a_chinese_word_is_not_broken_at_the_end_of_a_line(pdf):

@@ -32,7 +32,7 @@ Attach = Annotated[list[str] | None, Option("--attach", "-a", metavar="FILE", he
 UserId = Annotated[str | None, Option(metavar="NAME", help="Act as this user, who has no access to others' threads.")]
 Encoding = Annotated[
     str | None,
-    Option(metavar="NAME", help="Of text files, such as gbk. By default it is detected.", callback=_known_encoding),
+    Option(metavar="NAME", help="Of text files, if it is not detected.", callback=_known_encoding),
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 

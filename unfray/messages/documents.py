@@ -22,7 +22,7 @@ def with_documents_read(message: M, *, strict: bool = False) -> M:
     """It blocks. If `strict`, an unreadable Word file is refused. Such a PDF stays, since a model may still read it."""
     if not any(map(_is_unread, _blocks(message))):
         return message
-    return _with_blocks(message, [_read(block, strict) if _is_unread(block) else block for block in message.content])
+    return _with_blocks(message, [_read(block, strict) if _is_unread(block) else block for block in _blocks(message)])
 
 
 def has_text(block: Any) -> bool:

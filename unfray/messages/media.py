@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import filetype
 
-from unfray.decoding import decode
+from unfray.decoding import decode, encoding_of
 from unfray.documents import format_of
 from unfray.errors import InputError
 from unfray.messages.images import Converter, check_pixels, encode
@@ -27,7 +27,6 @@ _KINDS = {
     "image": "image", "image_url": "image", "video": "video", "video_url": "video",
     "audio": "audio", "audio_url": "audio", "input_audio": "audio", "file": "file", "document": "file",
 }  # fmt: skip
-_NOT_TEXT = re.compile(rb"[\x00-\x06]|^[\x89\xff]")
 _PORTABLE_IMAGES = {"image/png", "image/jpeg", "image/gif", "image/webp"}
 
 
@@ -76,9 +75,10 @@ def _block(source: Any, kind: str | None, detail: Detail | None, converter: Conv
         return {"type": kind or _KINDS.get(guess.split("/")[0], "file"), "url": source, **extras}
     data, name = _read(source)
     sniffed = _sniff(data)
-    mime = (sniffed != "application/zip" and sniffed) or mimetypes.guess_type(name)[0] or "application/octet-stream"
+    named = mimetypes.guess_type(name)[0]  # it says more than "zip" of the many formats that are zips
+    mime = (named if sniffed in (None, "application/zip") else None) or sniffed or "application/octet-stream"
     # A text may begin like another type of file, as "BMW" begins like a bitmap.
-    may_be_text = kind is None and not format_of(data) and not (sniffed and _NOT_TEXT.search(data, 0, 1024))
+    may_be_text = kind is None and not format_of(data) and (not sniffed or encoding_of(data))
     text = decode(data, encoding) if may_be_text else None
     if text is not None and "\0" not in text:
         return {"type": "text", "text": f"[{name}]\n{text}"}
