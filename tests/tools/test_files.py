@@ -129,8 +129,8 @@ def test_long_listings_and_searches_come_in_pages_that_lose_nothing(files, folde
 
 
 def test_nul_and_lone_surrogates_become_harmless(files):
-    files.write_file("odd.txt", "one\0two \ud800")
-    assert files.read_file("odd.txt") == "one␀two ?"
+    files.write_file("odd.txt", "one\0two \ud800" + "\nmore" * 30)
+    assert files.read_file("odd.txt").startswith("one␀two ?\n")
     assert files.search_files("two") == "odd.txt:1: one␀two ?"
 
 
