@@ -29,10 +29,7 @@ class Slot(NamedTuple):
 
     at: tuple[int, ...]
     entry: Section
-
-    @property
-    def key(self) -> str:
-        return ".".join(map(str, self.at))
+    key: str  # what the author calls it: "2", "2.1" or "Prologue"
 
 
 @dataclass
@@ -65,7 +62,14 @@ class Book:
 
     @cached_property
     def slots(self) -> list[Slot]:
-        return [Slot(at, entry) for at, entry in self.entries if not entry.sections]
+        return [Slot(at, entry, self.key(at)) for at, entry in self.entries if not entry.sections]
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return self.outline.labels() if self.outline else []
+
+    def key(self, at: tuple[int, ...]) -> str:
+        return ".".join([self.labels[at[0] - 1], *map(str, at[1:])])
 
     def say(self, words: Phrase, **values: object) -> str:
         return filled(words.zh if self.is_chinese else words.en, {"topic": self.topic} | values)
@@ -89,8 +93,9 @@ class Book:
 
     def heading(self, at: tuple[int, ...], entry: Section) -> str:
         is_named = self.kind == "novel" and len(at) == 1
-        number = self.say(_CHAPTER).format(at[0]) if is_named else ".".join(map(str, at)) + " "
-        return f"{'#' * min(len(at) + 1, 6)} {number}{literal(entry.title)}"
+        number = self.say(_CHAPTER).format(self.key(at)) if is_named else self.key(at) + " "
+        is_numbered = self.labels[at[0] - 1].isdecimal()
+        return f"{'#' * min(len(at) + 1, 6)} {number if is_numbered else ''}{literal(entry.title)}"
 
     def front(self) -> str:
         """The title, and for a tutorial the table of contents."""
@@ -105,7 +110,7 @@ class Book:
         parts = [self.front()]
         for at, entry in self.entries:
             if at <= last:
-                parts += [self.heading(at, entry), self.text(Slot(at, entry)) if bodies else ""]
+                parts += [self.heading(at, entry), self.text(Slot(at, entry, self.key(at))) if bodies else ""]
         return "\n\n".join(filter(None, parts)) + "\n"
 
     def edits_in(self, document: str, *, unsaved: int = 0) -> dict[str, str] | None:
@@ -121,7 +126,7 @@ class Book:
             if not (found := re.search(rf"(?m)^{re.escape(self.heading(at, entry))}[ \t]*$", rest)):
                 break
             texts[key] = rest[: found.start()].strip()
-            rest, key = rest[found.end() :], Slot(at, entry).key
+            rest, key = rest[found.end() :], self.key(at)
         texts[key] = rest.strip()
         keys = {slot.key for slot in self.slots}
         missing = self.written.keys() - texts.keys()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import count
 from typing import Any, Self
 
 from pydantic import BaseModel, Field, ValidationError, model_validator
@@ -19,6 +20,9 @@ _KEYS = {
     "name": "name|姓名|名字|名称",
     "description": "description|role|profile|描述|简介|介绍|身份|性格",
     "relations": "relations?|relationships?|关系|人物关系",
+    "volume": "volume|卷|卷名",
+    "numbered": "numbered",
+    "background": "background|背景",
 }
 _LISTS = ("chapters", "sections", "characters")
 _NUMBERING = re.compile(
@@ -112,6 +116,8 @@ class Section(BaseModel):
     number: int | None = None
     title: str = Field(min_length=1)
     summary: str = ""
+    volume: str = ""  # the whole heading of the volume, part or act that a chapter is in
+    numbered: bool = True  # a prologue or an epilogue is not
     sections: list["Section"] = []
 
     @model_validator(mode="before")
@@ -134,6 +140,7 @@ class Section(BaseModel):
 
 class Outline(BaseModel):
     title: str = ""
+    background: str = ""  # premise, world and themes: for the prompts, and no part of the text
     characters: list[Character] = []
     chapters: list[Section] = Field(min_length=1)
 
@@ -188,6 +195,17 @@ class Outline(BaseModel):
                 yield from below(section.sections, (*above, number))
 
         return below(self.chapters, ())
+
+    def labels(self) -> list[str]:
+        """What each chapter is called: its number, or its title if it has none. No two are alike."""
+        labels: dict[str, None] = {}
+        numbers = count(1)
+        for chapter in self.chapters:
+            label = str(next(numbers)) if chapter.numbered else chapter.title
+            while not chapter.numbered and (label in labels or label[0].isdecimal()):
+                label = f"+{label}"
+            labels[label] = None
+        return list(labels)
 
     def as_markdown(self) -> str:
         """For an author to edit; `read` takes it back."""
