@@ -45,6 +45,7 @@ def is_result(kind):
         "Explanation",
         "Fact",
         "Hit",
+        "ImportResult",
         "PlayResult",
         "TeamResult",
         "ThreadInfo",

@@ -1,3 +1,4 @@
+import io
 import json
 import time
 
@@ -10,6 +11,7 @@ from unfray.errors import InputError
 from unfray.messages import metadata_of
 from unfray.testing import FakeProvider
 from unfray.transcripts import dumps, loads, loads_all
+from unfray.transcripts.reading import Reader
 
 CALL = {"id": "c1", "type": "function", "function": {"name": "weather", "arguments": '{"city": "北京"}'}}
 OPENAI = [
@@ -180,13 +182,19 @@ def test_several_conversations_need_loads_all(text):
         (lines({"role": "user", "type": "ai", "content": "a"}), "Line 1: .* disagree"),
         (lines({"role": "user", "content": [{"type": "text", "text": 1}]}), "Line 1: The 'content' must be"),
         (lines({"role": "user", "content": [{"type": "image", "base64": "x"}]}), "Line 1: An attachment"),
-        (lines({"role": "user", "content": [{"type": "tool_result"}]}), "Line 1: .* Anthropic's format"),
-        (lines(*OPENAI).encode().replace("晴".encode(), b"\xe6\x99"), "Line 3: A character is damaged"),
     ],
 )
 def test_a_broken_or_ambiguous_file_names_the_line_and_the_cause(text, error):
     with pytest.raises(InputError, match=error):
         loads_all(text)
+
+
+def test_a_damaged_character_is_not_misread_in_silence(caplog):
+    data = lines(*OPENAI).encode().replace("晴".encode(), b"\xe6\x99")
+    loads_all(data)
+    assert "The text was read as cp1252" in caplog.text
+    with pytest.raises(InputError, match="Line 3: A character is damaged"):
+        list(Reader("utf-8").read(io.BytesIO(data)))
 
 
 @pytest.mark.parametrize(

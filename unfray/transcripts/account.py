@@ -27,6 +27,7 @@ class Account:
     formats: Counter[str] = field(default_factory=Counter)  # the conversations of each
     messages: int = 0
     left_out: Counter[str] = field(default_factory=Counter)  # how often each thing was
+    guessed_encoding: str | None = None  # one that is not Unicode, and so cannot be known for sure
 
     def leave(self, what: str, count: int = 1) -> None:
         what = harmless(one_line(what, 120))
@@ -49,8 +50,14 @@ class Account:
         kinds = ", ".join(self.formats)
         read = f"Read {counted(self.formats.total(), 'conversation')} with {counted(self.messages, 'message')}"
         lines = [f"  {count:,} × {what}" for what, count in self.left_out.most_common()]
+        if self.guessed_encoding:
+            lines.append(f"The text was read as {self.guessed_encoding}. If it looks wrong, name its --encoding.")
         return "\n".join(
-            [f"{read} ({kinds})." if kinds else f"{read}.", "Left out:" if lines else "Nothing was left out.", *lines]
+            [
+                f"{read} ({kinds})." if kinds else f"{read}.",
+                "Left out:" if self.left_out else "Nothing was left out.",
+                *lines,
+            ]
         )
 
 

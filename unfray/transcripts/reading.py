@@ -47,7 +47,7 @@ def loads_all(text_or_bytes: str | bytes) -> list[list[BaseMessage]]:
     reader = Reader()
     found = reader.of_text(text_or_bytes) if isinstance(text_or_bytes, str) else reader.read(io.BytesIO(text_or_bytes))
     conversations = [conversation.messages for conversation in found]
-    if reader.account.left_out:
+    if reader.account.left_out or reader.account.guessed_encoding:
         log.warning("%s", reader.account)
     return conversations
 
@@ -96,14 +96,17 @@ class Reader:
             raise InputError("The file is a workbook or an archive. Save it as CSV, or unpack it.")
         if size > archives.MAX_UNPACKED:
             raise InputError(f"The file is larger than the limit of {archives.MAX_UNPACKED // 10**9} GB. Split it.")
-        encoding = self.encoding or (encoding_of(head) if size > len(head) else None)
-        if size > len(head) and encoding and _JSON.match((decode(head[:1000], encoding) or "").lstrip("\ufeff")):
+        if not (encoding := self.encoding or encoding_of(head) if head else "utf-8"):
+            raise InputError("The file is not text in an encoding that can be recognised. Save it as UTF-8.")
+        if not self.encoding and not encoding.startswith("utf"):
+            self.account.guessed_encoding = encoding
+        if size > len(head) and _JSON.match((decode(head[:1000], encoding) or "").lstrip("\ufeff")):
             file.seek(0)
             yield from self._streamed(file, encoding)
         elif size > MAX_BYTES:
             raise InputError(f"{_TOO_LARGE} Only JSON may be larger.")
         else:
-            yield from self.of_text(_decoded(head + file.read(), self.encoding))
+            yield from self.of_text(_decoded(head + file.read(), encoding))
 
     def _streamed(self, file: IO[bytes], encoding: str) -> Iterator[Conversation]:
         text = io.TextIOWrapper(file, encoding)
@@ -131,9 +134,8 @@ def _tidied(text: str) -> str:
     return text.replace(ending[0][-2:], "\n") if ending else text
 
 
-def _decoded(data: bytes, encoding: str | None) -> str:
-    if (text := decode(data, encoding)) is None:
-        raise InputError("The file is not text in an encoding that can be recognised. Save it as UTF-8.")
+def _decoded(data: bytes, encoding: str) -> str:
+    text = decode(data, encoding) or ""
     encodings = ("utf-8", "utf-16-le", "utf-16-be", "gb18030")
     if (at := text.find("\ufffd")) >= 0 and not any("\ufffd".encode(name) in data for name in encodings):
         with on_line(text.count("\n", 0, at) + 1):

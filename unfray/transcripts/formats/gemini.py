@@ -21,7 +21,7 @@ def read(item: Record, account: Account) -> list[Record]:
     role = "assistant" if role == "model" else role
     thoughts, parts, tools = [], [], []
     for each in given if isinstance(given, list) else [given]:
-        part = {"text": each} if isinstance(each, str) else respelled(each, _KEYS)
+        part: Record = {"text": each} if isinstance(each, str) else respelled(each, _KEYS)
         part.pop("thought_signature", None)
         if call := part.pop("function_call", None):
             tools.append(calling(call["name"], call.get("args"), call.get("id")))

@@ -17,7 +17,7 @@ def recognises(first_line: Record) -> bool:
 
 def read(lines: list[Record], account: Account) -> Draft:
     head, rows = ({}, lines) if "mes" in lines[0] else (lines[0], lines[1:])
-    character = next((row.get("name") for row in rows if not row.get("is_user")), None)
+    character = next((row.get("name") for row in rows if not row.get("is_user") and not _is_notice(row)), None)
     began = head.pop("create_date", None) or (rows and rows[0].get("send_date"))
     account.leave_rest(head.get("chat_metadata"), "chat_metadata")
     records = [record for row in rows if (record := _record(row, account))]
@@ -27,7 +27,7 @@ def read(lines: list[Record], account: Account) -> Draft:
 def _record(row: Record, account: Account) -> Record | None:
     """A message that was only hidden from the model was still said, and is kept."""
     extra = row.get("extra") or {}
-    if row.get("is_system") and extra.get("type") not in (None, "narrator"):
+    if _is_notice(row):
         account.leave("a comment, or a notice of SillyTavern's own")
         return None
     account.leave("a swipe that was not chosen", max(0, len(row.pop("swipes", None) or ()) - 1))
@@ -42,6 +42,10 @@ def _record(row: Record, account: Account) -> Record | None:
     extra.pop("api", None)
     account.leave_rest(row)
     return record
+
+
+def _is_notice(row: Record) -> bool:
+    return bool(row.get("is_system")) and (row.get("extra") or {}).get("type") not in (None, "narrator")
 
 
 def _usual(time: Any) -> Any:
