@@ -1,6 +1,6 @@
 """The writer's graph.
 
-START -> begin -> outline -> review -> write <-> ledger -> finish -> END
+START -> begin -> understand -> outline -> review -> write <-> ledger -> compare -> finish -> END
 """
 
 from langgraph.graph import END, START, StateGraph
@@ -11,8 +11,9 @@ from unfray.kinds import WRITER
 from unfray.models.endpoint import ModelLike, Models
 from unfray.runtime.graph import ThreadGraph
 from unfray.runtime.step import node
+from unfray.writer.requests import Requests
 from unfray.writer.state import WriterInput, WriterOutput, WriterState
-from unfray.writer.steps import Writer, next_step
+from unfray.writer.steps import Writer, first_step, next_step
 
 
 def create_writer(
@@ -24,16 +25,19 @@ def create_writer(
     context_schema: type | None = None,
 ) -> ThreadGraph:
     """A compiled graph from a `topic`, or a chat message, to a `document`. See docs/writer.md for its input."""
-    writer = Writer(Models(model), system_prompt, max_length)
+    models = Models(model)
+    requests, writer = Requests(models, max_length), Writer(models, system_prompt, max_length)
     graph = StateGraph(WriterState, context_schema, input_schema=WriterInput, output_schema=WriterOutput)
-    graph.add_node("begin", node(writer.begin))
-    for step in (writer.outline, writer.review, writer.write, writer.ledger, writer.finish):
+    graph.add_node("begin", node(requests.begin))
+    making = (writer.outline, writer.review, writer.write, writer.ledger, writer.compare, writer.finish)
+    for step in (requests.understand, *making):
         graph.add_node(step.__name__, node(step, retry_after="begin"))
+    names = [step.__name__ for step in making]
     graph.add_edge(START, "begin")
-    graph.add_conditional_edges("begin", next_step, ["outline", "review", "write", "ledger", "finish"])
-    graph.add_conditional_edges("outline", next_step, ["review", "write", "ledger"])
-    graph.add_edge("review", "write")
-    for name in ("write", "ledger"):
-        graph.add_conditional_edges(name, next_step, ["write", "ledger", "finish"])
+    graph.add_conditional_edges("begin", first_step, ["understand", *names])
+    for name in ("understand", "outline", "review", "ledger"):
+        graph.add_conditional_edges(name, next_step, [each for each in names if each != name or name == "ledger"])
+    graph.add_conditional_edges("write", next_step, ["write", "ledger", "compare", "finish"])
+    graph.add_edge("compare", "finish")
     graph.add_edge("finish", END)
     return declared(graph.compile(checkpointer, name="writer"), WRITER)

@@ -79,8 +79,13 @@ TEAM = GraphKind(
 WRITER = GraphKind(
     "writer",
     title=("order", "topic"),
-    per_turn=("document", "report"),
-    copies=("order", "outline", "notes", "note", "topic", "brief", "edits", "document"),
+    hidden=("history", "manuscript"),
+    progress=("history", "shifts", "offer"),
+    per_turn=(
+        *("document", "report", "understood", "cast", "ledger", "affected", "phrases"),
+        *("history", "shifts", "offer", "manuscript"),
+    ),
+    copies=("order", "outline", "notes", "note", "topic", "brief", "edits", "document", "unclear", "undecided"),
     derived_marks=("notes",),
 )
 

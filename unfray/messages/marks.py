@@ -81,7 +81,9 @@ class Marks(TypedDict, total=False):
 
     # In a book
     read: bool  # the writer has taken up this message of the author's
+    understood: str  # what it took that message to mean
     section: str
+    heading: str  # as it stands in the author's manuscript
     asked: int  # the length that was asked for
     calls: int
     repeats: bool

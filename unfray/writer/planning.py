@@ -8,11 +8,11 @@ from unfray.errors import Fault, ModelError
 from unfray.messages.declining import declines
 from unfray.models.structured import CUT_OFF
 from unfray.text import Phrase, one_line
-from unfray.writer.book import Book
+from unfray.writer.book import USUAL_CHAPTER, Book
+from unfray.writer.intent import mentioned
 from unfray.writer.outline import Outline, Section
 
 _BATCH, _TRIES, _SHORTEST_SECTION = 10, 3, 120
-_USUAL_CHAPTER = {"tutorial": (600, 1000), "novel": (1500, 2500)}  # in words, and in Han characters
 
 BRIEF = Phrase("The author's brief:\n{brief}", "作者的要求：\n{brief}")
 _WHOLE = {
@@ -30,6 +30,11 @@ _WHOLE = {
     ),
 }
 _SO_FAR = Phrase("The outline so far:\n{lines}", "已有的大纲：\n{lines}")
+_CHANGE = Phrase(
+    "The author wants this changed in the outline:\n{note}\n\nGive those of these chapters that must change, each "
+    "whole and with its number, and leave the others out:\n{lines}",
+    "作者要求这样修改大纲：\n{note}\n\n请给出下列章节中需要改动的，写明序号和改后的完整内容，不用改的不要列出。内容用中文写。\n{lines}",
+)
 _NOW = Phrase(
     "Give chapters {first} to {last} now, each with its number.",
     "现在请给出第{first}章到第{last}章，每章写明序号。内容用中文写。",  # else the schema's English may spread to it
@@ -83,9 +88,9 @@ class WriteOutline(Action):
 
     async def run(self, _: object = None) -> Outline:
         book, head, size, idle = self.book, self.book.outline, _BATCH, 0
-        usual = _USUAL_CHAPTER[book.kind][book.is_chinese]
+        usual = USUAL_CHAPTER[book.kind][book.is_chinese]
         total = book.chapters or max(1, round(book.length / usual))
-        held = dict(enumerate(head.chapters if head else (), 1))
+        held = {place: head.chapters[old - 1] for old, place in places(book).items()} if head else {}
         while missing := [number for number in range(1, total + 1) if number not in held]:
             batch = list(takewhile(lambda number: number not in held, range(missing[0], total + 1)))[:size]
             try:
@@ -105,24 +110,23 @@ class WriteOutline(Action):
             for at, chapter in enumerate(part.chapters, batch[0]):
                 number = chapter.number or at
                 if 0 < number <= total and chapter.line() not in map(Section.line, held.values()):
-                    held.setdefault(number, self._affordable(chapter, total))
+                    held.setdefault(number, _affordable(book, chapter, total, _volume_at(number, held)))
             idle = idle + 1 if len(held) == before else 0
             if idle == _TRIES:
                 message = f"The model was asked {_TRIES} times for chapter {batch[0]}, and gave none."
                 raise ModelError(message, Fault.FORMAT)
         assert head is not None
         title = head.title.strip() or one_line(book.topic, 80)
-        return Outline(title=title, characters=head.characters, chapters=[held[number] for number in sorted(held)])
+        return head.model_copy(update={"title": title, "chapters": [held[number] for number in sorted(held)]})
 
     async def _outline(self, batch: list[int], total: int, head: Outline | None, held: dict[int, Section]) -> Outline:
         book = self.book
         sections = min(6, max(1, round(book.length / total / (450 if book.is_chinese else 280))))
         near = 0 if self._titles_only else 5
-        known = [
-            f"{number}. {held[number].line() if abs(number - batch[0]) <= near else held[number].title}"
-            for number in sorted(held)
-        ]
-        known = [head.title, *(each.line() for each in head.characters), *known] if head else []
+        told = {places(book)[slot.at[0]]: book.notes(slot).get("summary") for slot in book.slots}  # as it was written
+        lines = {number: f"{each.title}: {told[number]}" if told.get(number) else each.line() for number, each in held.items()}
+        known = [f"{n}. {lines[n] if abs(n - batch[0]) <= near else held[n].title}" for n in sorted(held)]
+        known = [*_setting(head), *known] if head else []
         return await self.aask(
             book.say(_WHOLE[book.kind], total=total, sections=sections),
             book.brief and book.say(BRIEF, brief=book.brief),
@@ -132,13 +136,68 @@ class WriteOutline(Action):
             result=_shape(book, len(batch) if book.chapters else len(batch) + 2),
         )
 
-    def _affordable(self, chapter: Section, total: int) -> Section:
-        """A chapter is written whole if it is a novel's, has one section, or has more than its length can bear."""
-        leaves = sum(not entry.sections for _, entry in Outline(chapters=[chapter]).walk())
-        if self.book.kind == "tutorial" and 1 < leaves <= self.book.length / total / _SHORTEST_SECTION:
-            return chapter
-        summary = " ".join(filter(None, [chapter.summary, "; ".join(map(Section.line, chapter.sections))]))
-        return chapter.model_copy(update={"summary": summary, "sections": []})
+
+class ReviseOutline(Action):
+    """Change the entries of unwritten chapters by the author's note. Those that the model leaves out stay verbatim."""
+
+    book: Book
+    note: str
+
+    async def run(self, _: object = None) -> Outline:
+        book, outline = self.book, self.book.outline
+        assert outline is not None
+        chapters = dict(zip(book.labels, outline.chapters, strict=True))
+        unwritten = [label for label in book.labels if not book.is_begun(label)]
+        named = [label for labels in mentioned(self.note, book)[1] for label in labels if label in unwritten]
+        # A prologue has no number, so the model is given one for it.
+        numbers = {int(label) if label.isdecimal() else len(chapters) + at: label for at, label in enumerate(chapters, 1)}
+        asked = [number for number, label in numbers.items() if label in (named or unwritten)]
+        for batch in (asked[start : start + _BATCH] for start in range(0, len(asked), _BATCH)):
+            others = (f"{n}. {one_line(chapters[label].line(), 100)}" for n, label in numbers.items() if n not in batch)
+            part = await self.aask(
+                book.brief and book.say(BRIEF, brief=book.brief),
+                book.say(_SO_FAR, lines="\n".join([*_setting(outline), *others])),
+                book.say(_CHANGE, note=self.note, lines="\n".join(f"{n}. {_whole(chapters[numbers[n]])}" for n in batch)),
+                result=_shape(book, len(batch)),
+            )
+            outline = _with_cast(outline, part)
+            for new in part.chapters:
+                if (number := batch[0] if len(batch) == len(part.chapters) == 1 else new.number or 0) in batch:
+                    old = chapters[numbers[number]]
+                    new = _affordable(book, new, len(chapters), old.volume)
+                    chapters[numbers[number]] = new.model_copy(update={"numbered": old.numbered, "number": old.number})
+        return outline.model_copy(update={"chapters": list(chapters.values())})
+
+
+def places(book: Book) -> dict[int, int]:
+    """Where each chapter of the outline stands, counted from 1, once those that it lacks are added."""
+    held = len(book.labels)
+    at, more = held if book.insert_at is None else book.insert_at, max(0, (book.chapters or 0) - held)
+    return {old: old + more * (old > at) for old in range(1, held + 1)}
+
+
+def _affordable(book: Book, chapter: Section, total: int, volume: str) -> Section:
+    """A chapter is written whole if it is a novel's, has one section, or has more than its length can bear."""
+    chapter = chapter.model_copy(update={"volume": volume, "numbered": True})
+    leaves = sum(not entry.sections for _, entry in Outline(chapters=[chapter]).walk())
+    if book.kind == "tutorial" and 1 < leaves <= book.length / total / _SHORTEST_SECTION:
+        return chapter
+    summary = " ".join(filter(None, [chapter.summary, "; ".join(map(Section.line, chapter.sections))]))
+    return chapter.model_copy(update={"summary": summary, "sections": []})
+
+
+def _volume_at(place: int, held: dict[int, Section]) -> str:
+    """That of the numbered chapter before it, or else after it."""
+    nearest_first = sorted((at for at in held if held[at].numbered), key=lambda at: (at > place, abs(at - place)))
+    return held[nearest_first[0]].volume if nearest_first else ""
+
+
+def _setting(outline: Outline) -> list[str]:
+    return list(filter(None, [outline.title, outline.background, *(each.line() for each in outline.characters)]))
+
+
+def _whole(chapter: Section) -> str:
+    return "\n  ".join([chapter.line(None), *(each.line() for each in chapter.sections)])
 
 
 def _with_cast(head: Outline | None, part: Outline) -> Outline:

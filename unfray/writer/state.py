@@ -1,6 +1,6 @@
 """The state of the writer. Each section is a message."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, NotRequired
 
 from langchain_core.messages import AnyMessage
 from langgraph.channels import EphemeralValue
@@ -9,6 +9,8 @@ from typing_extensions import TypedDict
 
 from unfray.runtime.channels import RunOutput
 from unfray.writer.book import Genre
+
+Scope = Literal["book", "revision", "none"]  # what a run writes: all that is left, what was just asked for, or nothing
 
 
 class Order(TypedDict):
@@ -21,6 +23,36 @@ class Order(TypedDict):
     outline: dict[str, Any] | None  # an `Outline`, as plain data
     language: str | None
     brief: str
+    chapter_length: NotRequired[int | None]  # of those that are still to be written. Without it, they share `length`
+    insert_at: NotRequired[int | None]  # how many chapters come before those that the outline still lacks
+    opening: NotRequired[str | None]  # of the author's own manuscript: all that stands before its first chapter
+    digests: NotRequired[dict[str, str]]  # of the outline and the manuscript as they were given
+
+
+class Change(TypedDict):
+    """All that it takes to undo one change."""
+
+    what: str
+    order: Order
+    notes: dict[str, str]
+    refused: str | None
+    moves: dict[str, str]  # from each section's key before to its key after, unless it was removed
+    sections: dict[str, dict[str, Any] | None]  # those that it touched, as they were: `text` and `marks`
+
+
+class Shift(TypedDict):
+    """A chapter that has changed, and is yet to be compared with the later ones. They are named by message id."""
+
+    section: str | None  # None if it was deleted
+    before: dict[str, Any]  # its notes
+    later: list[str]
+
+
+class Offer(TypedDict, total=False):
+    """What the writer has asked about, and the author's next message may answer."""
+
+    intent: dict[str, Any]  # the `Intent` that "yes" stands for
+    said: str  # the message that was not clear
 
 
 class StoredPace(TypedDict, total=False):
@@ -36,6 +68,7 @@ class WriterInput(TypedDict, total=False):
     kind: Genre
     length: int
     chapters: int
+    chapter_length: int
     language: str
     brief: str
     outline: Any
@@ -43,6 +76,13 @@ class WriterInput(TypedDict, total=False):
     rewrite: Annotated[dict[str, Any], EphemeralValue]
     add_chapters: Annotated[int, EphemeralValue]
     edits: Annotated[dict[str, str], EphemeralValue]
+    insert: Annotated[dict[str, Any], EphemeralValue]
+    delete: Annotated[Any, EphemeralValue]
+    undo: Annotated[bool, EphemeralValue]
+    cast: Annotated[list[dict[str, Any]], EphemeralValue]
+    ledger: Annotated[dict[str, dict[str, Any]], EphemeralValue]
+    manuscript: Annotated[str, EphemeralValue]
+    go_on: Annotated[bool, EphemeralValue]
 
 
 class WriterOutput(RunOutput, total=False):
@@ -50,6 +90,11 @@ class WriterOutput(RunOutput, total=False):
     outline: Any
     document: str
     report: list[dict[str, Any]]
+    understood: str
+    cast: Annotated[list[dict[str, Any]], EphemeralValue]
+    ledger: Annotated[dict[str, dict[str, Any]], EphemeralValue]
+    affected: list[dict[str, str]]
+    phrases: list[dict[str, Any]]
 
 
 class WriterState(WriterInput, WriterOutput, total=False):
@@ -57,3 +102,10 @@ class WriterState(WriterInput, WriterOutput, total=False):
     notes: dict[str, str]  # the author's, for the sections that await rewriting and for the outline
     pace: StoredPace
     refused: str | None  # the section, or the outline, that the book stopped at because it was refused
+    undecided: str | None  # a topic that does not say which kind of book it is for
+    unclear: str | None  # an outline of the author's, that the model is to arrange
+    scope: Scope
+    by_message: bool  # whether this run began with a message, and so may answer with one
+    offer: Offer | None
+    shifts: list[Shift]
+    history: list[Change]

@@ -1,26 +1,37 @@
-"""The steps of the writer."""
+"""The steps that make a book."""
 
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, Unpack
+from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import AIMessage
 
 from unfray.actions import Action, BaseRole
 from unfray.actions.context import ActionContext
 from unfray.errors import Fault, ModelError
-from unfray.messages.marks import Marks, marked, marks_of, stamped, text_of
+from unfray.messages.marks import marked, marks_of, stamped
 from unfray.models.endpoint import Models
 from unfray.runs import StopReason
 from unfray.runtime.asking import ask
 from unfray.runtime.channels import Update
 from unfray.runtime.step import Step
+from unfray.sync_bridge import offload
 from unfray.text import Phrase, language_rule
-from unfray.writer import Outline, UpdateLedger, WriteOutline, WriteSection
+from unfray.writer import Outline, UpdateLedger, WriteOutline, WriteSection, replies
+from unfray.writer.arranging import ArrangeOutline
 from unfray.writer.book import Book, Slot
-from unfray.writer.order import capped, new_order, steered
+from unfray.writer.document import document_of
+from unfray.writer.impact import FindAffected
+from unfray.writer.intent import Intent
+from unfray.writer.ledger import merged_cast
+from unfray.writer.order import capped, digests_of
+from unfray.writer.outline import UnclearOutline
+from unfray.writer.phrases import recurring_phrases
+from unfray.writer.planning import ReviseOutline, places
+from unfray.writer.requests import awaits_understanding
+from unfray.writer.revision import Revision, section
 from unfray.writer.sections import Pace
-from unfray.writer.state import Order, WriterState
+from unfray.writer.state import WriterState
+from unfray.writer.steering import is_under_review
 
 _AUTHORS = {
     "tutorial": Phrase("You write clear, accurate tutorials.", "你是一位教程作者，文字清楚、准确。"),
@@ -28,22 +39,37 @@ _AUTHORS = {
 }
 
 
+def first_step(state: WriterState) -> str:
+    return "understand" if awaits_understanding(state) else next_step(state)
+
+
 def next_step(state: WriterState) -> str:
+    if "order" not in state:
+        return "finish"
     book = Book.of(state)
-    if not book.outline or len(book.outline.chapters) < (book.chapters or 0):
+    if state.get("scope") == "none":
+        return "review" if is_under_review(state, book) else "finish"
+    due = _due(book, state)
+    if due and due[0] == "ledger":  # first, so that an outline knows what was written
+        return "ledger"
+    if not book.is_outlined or "outline" in state["notes"] or state.get("unclear"):
         return "outline"
-    if state.get("review_outline") and not book.written:
+    if is_under_review(state, book):
         return "review"
-    return _due(book, state)[0]
+    return "write" if due else "compare" if state.get("shifts") else "finish"
 
 
-def _due(book: Book, state: WriterState) -> tuple[str, Slot]:
+def _due(book: Book, state: WriterState) -> tuple[str, Slot] | None:
+    """A revision writes only the sections that have a note, and no new one after a gap."""
+    has_gap = False
     for slot in book.slots:
-        if slot.key not in book.written or slot.key in state["notes"]:
+        is_new, is_asked = slot.key not in book.written, slot.key in state["notes"]
+        has_gap |= is_new and not is_asked and state.get("scope") == "revision"
+        if not has_gap if is_new else is_asked:
             return "write", slot
-        if book.kind == "novel" and not marks_of(book.written[slot.key]).get("notes"):
+        if book.kind == "novel" and not is_new and not book.notes(slot):
             return "ledger", slot
-    return "finish", book.slots[-1]
+    return None
 
 
 @dataclass
@@ -54,72 +80,98 @@ class Writer:
     system_prompt: str | None = None
     max_length: int | None = None
 
-    async def begin(self, state: WriterState, step: Step) -> Update:
-        new = step.new_input(read_mark="read")
-        step.restart_usage()
-        before: Update = dict.fromkeys(("kind", "length", "chapters", "language"))
-        before["outline"] = state["order"]["outline"] if "order" in state else None
-        with step.undone_if_refused(new, before, last_node="finish"):
-            return self._take_order(state, new)
-
-    def _take_order(self, state: WriterState, new: Sequence[BaseMessage]) -> Update:
-        said, notes = "\n\n".join(map(text_of, new)), state.get("notes", {})
-        update: Update = {"messages": [marked(m, read=True) for m in new]}
-        if "order" not in state:
-            order = capped(new_order(state, said), self.max_length)
-            return update | {"order": order, "outline": order["outline"], "notes": {}}
-        book, edits = Book.of(state), state.get("edits", {})
-        order, more = steered(book, state, said)
-        is_new_outline = order["outline"] != state["order"]["outline"]
-        if (refused := state.get("refused")) in edits or is_new_outline:  # the author has written it instead
-            update["refused"], notes = None, _without(notes, refused)
-        for slot in book.slots:
-            if (text := edits.get(slot.key)) is not None:
-                update["messages"].append(_section(book, slot, text, asked=book.planned(slot), calls=0, edited=True))
-        order = capped(order, self.max_length)
-        return update | {"order": order, "outline": order["outline"], "notes": notes | more}
-
     async def outline(self, state: WriterState, step: Step) -> Update:
-        book, notes = Book.of(state), dict(state["notes"])
-        action = WriteOutline(book=book, note=notes.pop("outline", ""))
+        revision = Revision(state)
+        if text := state.get("unclear"):
+            return await self._arranged(text, revision, state, step)
+        book, note = revision.before, revision.notes.pop("outline", "")
+        action = ReviseOutline(book=book, note=note) if book.is_outlined else WriteOutline(book=book, note=note)
         outline = await self._act(action, book, state, step, "outline")
-        return _outlined(state, outline) | {"notes": notes}
+        revision.rearrange(outline, kept := places(book))
+        after = revision.book
+        if book.insert_at is not None:  # the author asked for these chapters
+            added = [slot.key for slot in after.slots if slot.at[0] not in kept.values()]
+            revision.notes |= dict.fromkeys(added, note if len(added) == 1 else "")
+        update = revision.continued()
+        if book.is_outlined and state.get("by_message"):
+            update["messages"].append(stamped(AIMessage(replies.new_entries(book, after))))
+        return update
+
+    async def _arranged(self, text: str, revision: Revision, state: WriterState, step: Step) -> Update:
+        """The model's reading of an unclear outline is never written from before the author has seen it."""
+        book = revision.before
+        try:
+            outline = await self._act(ArrangeOutline(text=text, kind=book.kind), book, state, step, "outline")
+        except UnclearOutline:
+            step.if_stopped = lambda: {"outline": state["order"]["outline"], "unclear": None if book.outline else text}
+            raise
+        revision.replace_outline(outline)
+        capped(revision.order, self.max_length)
+        return revision.continued() | {"unclear": None, "review_outline": True}
 
     async def review(self, state: WriterState, step: Step) -> Update:
-        outline = Outline.model_validate(state["order"]["outline"])
-        question = {"type": "outline", "outline": outline.model_dump(), "markdown": outline.as_markdown()}
+        book = Book.of(state)
+        assert book.outline is not None
+        question = {"type": "outline", "outline": book.outline.model_dump(), "markdown": book.outline.as_markdown()}
 
         def read(answer: Any) -> Update:
-            update = _outlined(state, outline if answer is True or answer == "approve" else Outline.read(answer))
-            capped(update["order"], self.max_length)
-            return update
+            revision = Revision(state)
+            if answer is not True and answer != "approve":
+                revision.replace_outline(Outline.read(answer, book.kind))
+                revision.order["digests"] = digests_of({"outline": answer})
+                capped(revision.order, self.max_length)
+            return revision.recorded(book.say(replies.EDITED))
 
-        return ask(question, read) | {"review_outline": False}
+        return ask(question, read) | {"review_outline": False, "scope": "book", "offer": None}
 
     async def write(self, state: WriterState, step: Step) -> Update:
         book, notes, pace = Book.of(state), dict(state["notes"]), Pace(**state.get("pace", {}))
-        _, slot = _due(book, state)
+        _, slot = _due(book, state) or ("", book.slots[-1])
         size, note = book.planned(slot), notes.pop(slot.key, "")
         action = WriteSection(book=book, slot=slot, size=size, pace=pace, note=note)
         draft = await self._act(action, book, state, step, slot.key)
-        section = _section(
-            book, slot, draft.text, asked=size, calls=step.caller.usage["calls"], repeats=draft.repeats, note=note
-        )
-        return {"messages": [section], "notes": notes, "pace": asdict(pace), "refused": None}
+        calls = step.caller.usage["calls"]
+        written = section(book, slot, draft.text, asked=size, calls=calls, repeats=draft.repeats, note=note)
+        return {"messages": [written], "notes": notes, "pace": asdict(pace), "refused": None}
 
     async def ledger(self, state: WriterState, step: Step) -> Update:
         book = Book.of(state)
-        _, slot = _due(book, state)
-        notes = await self._act(UpdateLedger(book=book, slot=slot), book, state, step, slot.key)
-        section = book.written[slot.key]
-        section = marked(
-            section, notes=notes.model_dump(), calls=marks_of(section)["calls"] + step.caller.usage["calls"]
-        )
-        return {"messages": [section]}
+        _, slot = _due(book, state) or ("", book.slots[-1])
+        written = book.written[slot.key]
+        is_own = book.opening is not None and bool(marks_of(written).get("edited"))
+        notes = await self._act(UpdateLedger(book=book, slot=slot, with_cast=is_own), book, state, step, slot.key)
+        calls = marks_of(written)["calls"] + step.caller.usage["calls"]
+        update: Update = {"messages": [marked(written, notes=notes.model_dump(exclude={"people"}), calls=calls)]}
+        if book.outline and (cast := merged_cast(book.outline.characters, notes.people)) != book.outline.characters:
+            outline = book.outline.model_copy(update={"characters": cast}).model_dump()
+            update |= {"order": state["order"] | {"outline": outline}, "outline": outline}
+        return update
+
+    async def compare(self, state: WriterState, step: Step) -> Update:
+        """Name the later chapters that rest on what a change has altered, and offer to revise them."""
+        book, found = Book.of(state), list[dict[str, str]]()
+        slots = {book.written[slot.key].id: slot for slot in book.slots if slot.key in book.written}
+        changed = {shift["section"] for shift in state["shifts"]}
+        for shift in state["shifts"]:
+            after = book.notes(slots[shift["section"]]) if shift["section"] in slots else None
+            later = [slots[name] for name in shift["later"] if name in slots and name not in changed]
+            action = FindAffected(book=book, before=shift["before"], after=after, later=later)
+            found += [each for each in await self._act(action, book, state, step, "") if each not in found]
+        update: Update = {"shifts": [], "affected": found}
+        if found:
+            chapters = [label for label in book.labels if any(each["chapter"] == label for each in found)]
+            offer = Intent(verb="rewrite", chapters=chapters, note=replies.adapting(book, found))
+            said = [stamped(AIMessage(replies.affected(book, found)))] if state.get("by_message") else []
+            update |= {"offer": {"intent": offer.model_dump()}, "messages": said}
+        return update
 
     async def finish(self, state: WriterState, step: Step) -> Update:
+        update: Update = {"stop_reason": StopReason.DONE.value}
+        if "order" not in state:
+            return update
         book = Book.of(state)
-        return {"document": book.document(), "report": book.report(), "stop_reason": StopReason.DONE.value}
+        update |= {"document": document_of(book), "report": book.report(), "cast": book.cast(), "ledger": book.ledger()}
+        return update | {"phrases": await offload(recurring_phrases, book)}
 
     async def _act(self, action: Action, book: Book, state: WriterState, step: Step, key: str) -> Any:
         """What an action gives. `key` names its place in the book: a section, or the outline."""
@@ -132,12 +184,15 @@ class Writer:
         except ModelError as error:
             if error.fault not in (Fault.MODERATION, Fault.EMPTY):
                 raise
-            is_rewrite = key in book.written  # which is given up, so that the book stands as it was
+            # A change that is refused is given up, so that the book stands as it was.
+            is_rewrite = key in book.written or (key == "outline" and book.is_outlined)
             step.if_stopped = lambda: {"notes": _without(state["notes"], key)} if is_rewrite else {"refused": key}
             raise ModelError(_stopped_at(book, key, error), error.fault) from None
 
 
 def _stopped_at(book: Book, key: str, error: ModelError) -> str:
+    if key == "outline" and book.is_outlined:
+        return f"The outline was not changed. {error} Try another note."
     if key == "outline":
         remedy = "Go on with a note on it (a message on the thread, or --note), or with an outline of your own."
         return f"The outline was not written. {error} {remedy}"
@@ -153,14 +208,3 @@ def _stopped_at(book: Book, key: str, error: ModelError) -> str:
 
 def _without(notes: dict[str, str], key: str | None) -> dict[str, str]:
     return {place: note for place, note in notes.items() if place != key}
-
-
-def _outlined(state: WriterState, outline: Outline) -> Update:
-    data = outline.model_dump()
-    order: Order = state["order"] | {"outline": data, "chapters": len(outline.chapters)}
-    return {"order": order, "outline": data, "refused": None}
-
-
-def _section(book: Book, slot: Slot, text: str, **marks: Unpack[Marks]) -> AIMessage:
-    named = {"id": f"section-{slot.key}", "name": book.heading(slot.at, slot.entry).partition(" ")[2]}
-    return marked(marked(stamped(AIMessage(text.strip(), **named)), section=slot.key), **marks)
