@@ -1,5 +1,6 @@
-"""An outline, read from whatever a model or an author writes: JSON under any usual keys, or Markdown."""
+"""An outline: the book's title, background and characters, and its chapters with their sections."""
 
+import json
 import re
 from collections.abc import Iterator
 from itertools import count
@@ -9,93 +10,13 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from unfray.errors import InputError
 from unfray.text import one_line
+from unfray.writer.headings import read_heading
+from unfray.writer.outline_json import read_json
+from unfray.writer.outline_markdown import as_markdown
+from unfray.writer.outline_replies import fields_of, outline_fields, read_reply, section_fields
+from unfray.writer.outline_text import UnclearOutline, entry, read_text, without_fence
 
-_KEYS = {
-    "title": "title|heading|chapter_title|name|标题|题目|书名|名称|章节标题|章节名称?|小节标题",
-    "summary": "summary|description|content|plot|synopsis|摘要|简介|概要|梗概|内容|情节|描述|要点",
-    "number": "number|no|index|chapter|序号|编号",
-    "chapters": "chapters|sections|directory|outline|contents|toc|章节|目录|大纲|章节列表",
-    "sections": "sections|subsections|children|topics|小节|子章节|子目录|知识点",
-    "characters": "characters|cast|人物|角色|主要人物|主要角色",
-    "name": "name|姓名|名字|名称",
-    "description": "description|role|profile|描述|简介|介绍|身份|性格",
-    "relations": "relations?|relationships?|关系|人物关系",
-    "volume": "volume|卷|卷名",
-    "numbered": "numbered",
-    "background": "background|背景",
-}
-_LISTS = ("chapters", "sections", "characters")
-_NUMBERING = re.compile(
-    r"^(?:(?i:chapter)\s+(\d+)|第\s*([\d一二三四五六七八九十百零]+)\s*[章节回]"
-    r"|(\d+)(?:(?:\.[1-9]\d?)+(?! [a-z])|[.、)](?!\d)))[\s:：.、-]*"
-)
-_ENTRY = re.compile(r"^(?:(#{1,6})\s+|(\s*)(?:[-*+]\s+|(?=\d+[.、)]|(?i:chapter \d)|第.{1,5}章)))(.+)")
-_CAST = re.compile(f"(?i)^(main )?({_KEYS['characters']})$")
-
-
-def _as_heading(line: str) -> str:
-    """A line that stands for a heading without being one: `Title: ...`, `Characters:`, `**Chapter 1**`, `一、`."""
-    words = line.replace("**", "").strip()
-    if titled := re.match(r"(?i)(?:title|书名|标题)\s*[:：]\s*(.+)", words):
-        return f"# {titled[1]}"
-    chapter = re.match(r"(?i)chapter \d|第.{1,5}章|[一二三四五六七八九十]+、", words) and not line[0].isspace()
-    is_heading = chapter or _CAST.match(words.rstrip(":：")) or re.fullmatch(r"\*\*[^*]+\*\*[:：]?\s*", line)
-    return f"## {re.sub('^[一二三四五六七八九十]+、', '', words)}" if is_heading else line
-
-
-def _fields(data: Any, model: type[BaseModel], children: str | None = None) -> Any:
-    """A dict under our own keys, from one under others, from `{title: children}`, or from a bare title."""
-    first, *_ = (name for name in model.model_fields if name != "number")
-    if not isinstance(data, dict):
-        return {first: data} if isinstance(data, str) else data
-    found = {
-        name: next((value for key, value in data.items() if re.fullmatch(_KEYS[name], str(key).strip().lower())), None)
-        for name in model.model_fields
-    }
-    if found[first] is None and len(data) == 1 and not any(found.values()):
-        ((found[first], value),) = data.items()
-        if children:
-            found[children if isinstance(value, list | dict) else "summary"] = value
-        else:
-            found["description"] = value
-    return {name: _shaped(name, value) for name, value in found.items() if value is not None}
-
-
-def _shaped(name: str, value: Any) -> Any:
-    """A list where the field holds one, and otherwise a text in place of a list or a dict."""
-    if name in _LISTS:
-        return [{key: item} for key, item in value.items()] if isinstance(value, dict) else value
-    if isinstance(value, dict):
-        return "; ".join(f"{key}: {item}" for key, item in value.items())
-    return "; ".join(map(str, value)) if isinstance(value, list) else value
-
-
-def _tree(text: str) -> dict[str, Any]:
-    """Headings and list items, nested under a root without a title."""
-    root: dict[str, Any] = {"sections": []}
-    path: list[tuple[int, dict[str, Any]]] = [(0, root)]
-    summaries: list[tuple[dict[str, Any], list[str]]] = []  # each entry, with the lines of its summary
-    for line in text.splitlines():
-        if found := _ENTRY.match(line):
-            hashes, indent, words = found[1], found[2], found[3].replace("**", "").strip()
-            depth = len(hashes) if hashes else 7 + len(indent) + bool(re.match(r"\d+\.\d", words))
-            numbering = _NUMBERING.match(words)
-            start = numbering.end() if numbering else 0
-            title, *rest = [words[start:]] if hashes else re.split(r": |：| [-–—] ", words[start:], maxsplit=1)
-            path = [step for step in path if step[0] < depth]
-            entry: dict[str, Any] = {"title": words[:start] + title, "sections": []}
-            path[-1][1]["sections"].append(entry)
-            path.append((depth, entry))
-            summaries.append((entry, rest))
-        elif len(path) > 1 and not line.startswith("```"):
-            summaries[-1][1].append(line.strip())
-    for entry, lines in summaries:
-        entry["summary"] = " ".join(filter(None, lines)).strip()
-    return root
-
-
-def _is_cast(entry: dict[str, Any]) -> bool:
-    return bool(_CAST.match(entry["title"].strip(":： ")) and entry["sections"])
+__all__ = ["Character", "Outline", "Section", "UnclearOutline"]
 
 
 class Character(BaseModel):
@@ -106,7 +27,7 @@ class Character(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _liberally(cls, data: Any) -> Any:
-        return _fields(data, cls)
+        return data if _has_all_fields(data, cls) else fields_of(data, cls.model_fields)
 
     def line(self) -> str:
         return f"- {self.name}: {' '.join(filter(None, [self.description, self.relations]))}".rstrip(": ")
@@ -123,19 +44,20 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _liberally(cls, data: Any) -> Any:
-        fields = _fields(data, cls, "sections")
-        if not isinstance(fields, dict):
-            return fields
-        number = fields.pop("number", "")
-        if not str(number).isdecimal():
-            fields.setdefault("title", number)  # as in {"chapter": "The storm"}
-        title = one_line(str(fields.get("title", "")), 200).strip("#* ")
-        found = _NUMBERING.match(title)
-        digits = [each for each in (str(number), *(found.groups() if found else ())) if each and each.isdecimal()]
-        return fields | {"title": _NUMBERING.sub("", title) or title, "number": int(digits[0]) if digits else None}
+        return data if _has_all_fields(data, cls) else section_fields(data, cls.model_fields)
 
-    def line(self) -> str:
-        return f"{self.title}: {one_line(self.summary, 600)}" if self.summary else self.title
+    @property
+    def is_untitled(self) -> bool:
+        """Whether its title is only the author's number for it, such as "第三章"."""
+        heading = read_heading(self.title)
+        if not heading or heading.rest or not self.numbered:
+            return False
+        return heading.rank in ("chapter", "section") or (heading.rank == "number" and heading.number == self.number)
+
+    def line(self, limit: int | None = 600) -> str:
+        """The title and the summary, which is whole if there is no limit."""
+        summary = self.summary if limit is None else one_line(self.summary, limit)
+        return f"{self.title}: {summary}" if summary else self.title
 
 
 class Outline(BaseModel):
@@ -147,40 +69,29 @@ class Outline(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _liberally(cls, data: Any) -> Any:
-        while isinstance(data, dict) and len(data) == 1:
-            (inner,) = data.values()
-            if not isinstance(inner, dict) or "chapters" not in _fields(inner, cls):
-                break
-            data = inner  # as in {"outline": {...}}
-        return {"chapters": data} if isinstance(data, list) else _fields(data, cls)
+        return _stored(data) or outline_fields(data, cls.model_fields)
 
     @classmethod
     def from_text(cls, text: str) -> Self | None:
-        """From headings and lists. An entry is `title: summary`, and plain lines below it add to the summary."""
-        text = "\n".join(map(_as_heading, text.expandtabs(4).splitlines()))
-        root = _tree(text)
-        titled = len(root["sections"]) == 1 and re.search(r"(?m)^# ", text)
-        top = root["sections"][0] if titled else root
-        cast = list(filter(_is_cast, top["sections"]))
-        chapters = [entry for entry in top["sections"] if not _is_cast(entry)]
-        if len(chapters) == 1 and re.fullmatch(_KEYS["chapters"], chapters[0]["title"].lower()):
-            chapters = chapters[0]["sections"]
-        if not chapters:
-            return None
-        people = [{"name": one["title"], "description": one["summary"]} for entry in cast for one in entry["sections"]]
-        return cls.model_validate({"title": top.get("title", ""), "characters": people, "chapters": chapters})
+        """From a model's reply in Markdown, leniently."""
+        fields = read_reply(text)
+        return cls.model_validate(fields) if fields else None
 
     @classmethod
-    def read(cls, given: Any) -> Self:
-        """An author's outline: an object, a dict, or a text of JSON or Markdown."""
+    def read(cls, given: Any, kind: str | None = None) -> Self:
+        """An author's outline: an object, a dict, or a text. Raises `UnclearOutline` if a line cannot be placed."""
         try:
-            if not isinstance(given, str):
-                return cls.model_validate(given)
-            is_json = given.lstrip().startswith(("{", "["))
-            found = cls.model_validate_json(given) if is_json else cls.from_text(given)
-            if found:
-                return found
-            cause = "it names no chapter. Give each a heading, such as '## The storm'"
+            if isinstance(given, str):
+                text = without_fence(given.removeprefix("\ufeff"))
+                if not re.match(r'\s*+(?:\{|\[\s*+["{\[\]])', text):
+                    return cls.model_validate(read_text(text, kind))
+                given = json.loads(text)
+            is_data = isinstance(given, dict | list)
+            return cls.model_validate((_stored(given) or read_json(given, kind)) if is_data else given)
+        except json.JSONDecodeError as error:
+            cause = f"its JSON is broken in line {error.lineno}: {error.msg}"
+        except RecursionError:
+            cause = "it is nested too deeply"
         except ValidationError as error:
             first = error.errors()[0]
             cause = " ".join([*map(str, first["loc"]), first["msg"]])
@@ -209,9 +120,32 @@ class Outline(BaseModel):
 
     def as_markdown(self) -> str:
         """For an author to edit; `read` takes it back."""
-        parts = [f"# {self.title}"]
-        if self.characters:
-            parts += ["## Characters", "\n".join(each.line() for each in self.characters)]
-        for at, entry in self.walk():
-            parts += [f"{'#' * (len(at) + 1)} {entry.title}", entry.summary]
-        return "\n\n".join(filter(None, parts)) + "\n"
+        return as_markdown(self.model_dump())
+
+
+def _has_all_fields(data: Any, model: type[BaseModel]) -> bool:
+    """As what was stored has, which is taken as it is."""
+    if not isinstance(data, dict) or data.keys() != model.model_fields.keys():
+        return False
+    return all(isinstance(data[name], str) for name, field in model.model_fields.items() if field.annotation is str)
+
+
+def _stored(data: Any) -> dict[str, Any] | None:
+    """An outline that was stored, perhaps before there were volumes. None for any other data."""
+    if not isinstance(data, dict) or data.keys() | {"background"} != Outline.model_fields.keys():
+        return None
+    chapters = _stored_sections(data["chapters"])
+    return data | {"chapters": chapters} if chapters else None
+
+
+def _stored_sections(sections: Any) -> list[dict[str, Any]] | None:
+    if not isinstance(sections, list):
+        return None
+    found = []
+    for section in sections:
+        if not isinstance(section, dict) or section.keys() | {"volume", "numbered"} != Section.model_fields.keys():
+            return None
+        if (below := _stored_sections(section["sections"])) is None:
+            return None
+        found.append(entry(**section) | {"sections": below})
+    return found
