@@ -75,6 +75,7 @@ class Run:
     cancelled: threading.Event = field(default_factory=threading.Event)
     namespace: str = ""  # of a subgraph, once one of its steps has learnt it
     paused: bool = False
+    has_audience: bool = False  # someone reads what its steps announce
     has_claimed_thread: bool = False  # for its user
     unwritten: dict[str, Any] = field(default_factory=dict)  # what a node that pauses would have the result show
     salvage: NodeUpdate | None = None  # what a step that failed leaves to be saved

@@ -12,6 +12,7 @@ from unfray.messages.marks import text_of
 from unfray.models.call import Caller
 from unfray.models.endings import ending_of, finish_reason
 from unfray.models.endpoint import Endpoint, Models, Request
+from unfray.models.preview import OnText, following
 from unfray.models.structured import call_for, format_rule, parse
 from unfray.runs import StopReason
 from unfray.text import Phrase
@@ -44,7 +45,12 @@ def fitted(
 
 
 async def ask(
-    caller: Caller, models: Models, system: str, *parts: str, enough: Callable[[str], bool] | None = None
+    caller: Caller,
+    models: Models,
+    system: str,
+    *parts: str,
+    enough: Callable[[str], bool] | None = None,
+    on_text: OnText | None = None,
 ) -> str:
     """The whole answer, or a ModelError. One that is cut off is continued, unless there is `enough` of it."""
     text, broken = "", 0
@@ -54,7 +60,7 @@ async def ask(
         return fitted(endpoint, budget, system, parts, so_far)
 
     for _ in range(_MOST_PIECES):
-        reply = await caller.call(models, compose)
+        reply = await caller.call(models, compose, on_text=on_text and following(text, on_text))
         before, text = text, joined(text, text_of(reply))
         ending = ending_of(reply)
         if ending is StopReason.CONTENT_FILTER:

@@ -14,6 +14,7 @@ from unfray.models.endings import NO_ENDING, broke_off, ending_of, filled_the_wi
 from unfray.models.endpoint import Endpoint, Request, Schema
 from unfray.models.faults import Diagnosis, diagnose
 from unfray.models.lessons import Quirk
+from unfray.models.preview import OnText, Preview
 from unfray.models.relay import relay
 from unfray.models.reply import ReplyBuilder
 from unfray.runs import Cancelled, StopReason, run_of
@@ -29,17 +30,19 @@ class Options:
     max_tokens: int | None
     schema: Schema | None
     after_filter: bool = False  # the last answer was filtered, and what caused that may still be in the request
+    on_text: OnText | None = None
 
     def streams(self, endpoint: Endpoint) -> bool:
         lessons = endpoint.lessons
-        wanted = self.readers or Quirk.ONLY_STREAMS in lessons or getattr(endpoint.model, "streaming", False)
-        return bool(wanted) and Quirk.NO_STREAMS not in lessons
+        always = Quirk.ONLY_STREAMS in lessons or getattr(endpoint.model, "streaming", False)
+        return bool(self.readers or self.on_text or always) and Quirk.NO_STREAMS not in lessons
 
 
 async def attempt(reply: ReplyBuilder, options: Options, *, show: bool) -> AIMessage | Diagnosis:
     """The reply's message, or the diagnosis of the error that came in its place."""
     endpoint, request, config = reply.endpoint, reply.request, options.config
     model, arguments = endpoint.bound(request, options.max_tokens, options.schema)
+    preview = Preview(options.on_text, endpoint) if show and options.on_text else None
 
     async def received() -> AsyncGenerator[AIMessage, None]:
         if not options.streams(endpoint):
@@ -61,6 +64,8 @@ async def attempt(reply: ReplyBuilder, options: Options, *, show: bool) -> AIMes
         async with aclosing(received()) as raws:
             async for raw in raws:
                 reply.add(raw)
+                if preview:
+                    preview.add(raw)
                 if (
                     show
                     and not options.after_filter

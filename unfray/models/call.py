@@ -17,6 +17,7 @@ from unfray.models.catalog import offered_instead
 from unfray.models.endpoint import Endpoint, Models, Request, Schema
 from unfray.models.explanations import error_for
 from unfray.models.faults import Diagnosis
+from unfray.models.preview import OnText
 from unfray.models.relay import part_listeners
 from unfray.models.remedies import Compose, Findings, Remedies
 from unfray.models.reply import ReplyBuilder
@@ -63,11 +64,12 @@ class Caller:
         max_tokens: int | None = None,
         schema: Schema | None = None,
         patient: bool = True,
+        on_text: OnText | None = None,
     ) -> AIMessage:
         """A clean reply from the first model that gives one. Whoever streams the run sees it only if `show`."""
         quiet, listeners = part_listeners(self.config)
         max_tokens = min(filter(None, [max_tokens, self.max_tokens]), default=None)
-        options = Options(quiet, listeners if show else None, max_tokens, schema, self.after_filter)
+        options = Options(quiet, listeners if show else None, max_tokens, schema, self.after_filter, on_text)
         *first, last = await models.endpoints()
         for endpoint in first:
             try:

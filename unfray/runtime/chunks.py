@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from langchain_core.runnables import RunnableConfig
 from langgraph.types import Interrupt
 
-from unfray.upstream import INTERRUPT
+from unfray.upstream import CONFIG_KEY_STREAM, INTERRUPT
 
 
 def payload_of(chunk: Any) -> Any:
@@ -25,6 +26,12 @@ def mode_of(chunk: Any, asked: str | Sequence[str]) -> str:
     if _is_typed(chunk):
         return str(chunk["type"])
     return asked if isinstance(asked, str) else str(chunk[-2])
+
+
+def streams_custom(asked: str | Sequence[str], config: RunnableConfig) -> bool:
+    """Whether this call reads the `custom` stream, or an outer one that streams its subgraphs."""
+    outer = config.get("configurable", {}).get(CONFIG_KEY_STREAM)
+    return "custom" in ([asked] if isinstance(asked, str) else asked) or bool(outer and "custom" in outer.modes)
 
 
 def is_from_subgraph(chunk: Any) -> bool:

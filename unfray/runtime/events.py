@@ -49,6 +49,15 @@ class Retrying:
 
 
 @dataclass(frozen=True)
+class Drafting:
+    """The writer's draft of a section has changed: keep its first `at` code points, and append the text."""
+
+    section: str
+    at: int
+    text: str
+
+
+@dataclass(frozen=True)
 class Redrafting:
     """The writer tries a section again."""
 
@@ -72,14 +81,16 @@ class Finished:
     outcome: Outcome
 
 
-Event = Started | MessageDelta | StepFinished | StateChanged | Retrying | Redrafting | CustomEvent | Finished
+Event = Started | MessageDelta | StepFinished | StateChanged | Retrying | Drafting | Redrafting | CustomEvent | Finished
 
 
-def announced_event(data: Any) -> Retrying | Redrafting | CustomEvent:
+def announced_event(data: Any) -> Retrying | Drafting | Redrafting | CustomEvent:
     """Read an item of the `custom` stream. Steps announce plain dicts, since any client of LangGraph may read them."""
     match data:
         case {"type": "retry", "model": model, "fault": fault, "seconds": seconds}:
             return Retrying(model, fault, seconds)
+        case {"type": "draft", "section": section, "at": at, "text": text}:
+            return Drafting(section, at, text)
         case {"type": "redraft", "section": section, "try": attempt, "written": written, "wanted": wanted}:
             return Redrafting(section, attempt, written, wanted)
     return CustomEvent(data)

@@ -19,7 +19,7 @@ from unfray.models.redaction import with_redaction
 from unfray.runs import RUN, Cancelled, Run, StopReason, config_for, open_pauses, run_of
 from unfray.runtime.channels import takes_messages
 from unfray.runtime.checkpointers import thread_of
-from unfray.runtime.chunks import catch_up, is_pause, pauses_in, payload_of
+from unfray.runtime.chunks import catch_up, is_pause, pauses_in, payload_of, streams_custom
 from unfray.runtime.intake import admit, as_state
 from unfray.runtime.nesting import outputs_for_parent
 from unfray.runtime.ownership import USER_SCOPE, claim_thread, refuse_other_user
@@ -88,6 +88,7 @@ class ThreadGraph(CompiledStateGraph[Any, Any, Any, Any]):
     ) -> AsyncGenerator[Any, None]:
         merged = ensure_config(self.config, config)
         run, pauses = Run(run_of(merged) if _is_nested(merged) else None, self.channels), []
+        run.has_audience = streams_custom(options.get("stream_mode") or self.stream_mode, merged)
         async with as_sub_agent(run), self._locked(merged) as (turn, waiter):
             if turn and USER_SCOPE in (self.config or {}).get("configurable", {}):
                 await claim_thread(turn.thread.transcript({}), merged, run)

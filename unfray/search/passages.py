@@ -81,11 +81,16 @@ def spans(text: str) -> Iterator[tuple[int, int]]:
     """Where each passage starts and stops. Stored entries and vectors depend on it."""
     if len(text) <= _WHOLE_BYTES and _size(text) <= _WHOLE_BYTES:
         yield 0, 0
-        return
+    else:
+        yield from spans_of_size(text, _PASSAGE_BYTES)
+
+
+def spans_of_size(text: str, size: int) -> Iterator[tuple[int, int]]:
+    """Of about this many bytes each. They end with a paragraph or a sentence where they can."""
     start = 0
     while start < len(text):
-        ahead = text[start : start + _PASSAGE_BYTES]
-        stop = start + len(ahead) * _PASSAGE_BYTES // _size(ahead)
+        ahead = text[start : start + size]
+        stop = start + len(ahead) * size // _size(ahead)
         stop = len(text) if len(text) - stop < (stop - start) // 4 else _cut(text, (start + stop) // 2, stop)
         yield start, stop
         start = stop

@@ -1,21 +1,28 @@
-"""A novel's continuity. Each chapter has its own notes, so a rewritten chapter's replace the old ones."""
+"""A novel's ledger. Each chapter has its own notes, so a rewritten chapter's replace the old ones."""
 
 import logging
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from difflib import get_close_matches
 from typing import Annotated, Any
 
 from langchain_core.messages import AIMessage
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, WithJsonSchema, model_serializer, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from unfray.actions import Action
 from unfray.errors import Fault, ModelError
 from unfray.memory.pieces import next_piece
 from unfray.messages.marks import as_json, marks_of
-from unfray.models.tokens import TokenEstimator
-from unfray.text import Phrase, one_line, terms
+from unfray.text import Phrase, one_line
 from unfray.writer.book import Book, Slot
+from unfray.writer.outline import Character
+from unfray.writer.wording import fitting, listed
+
+UNUSABLE = (Fault.FORMAT, Fault.EMPTY, Fault.MODERATION)  # the book can do without an answer that fails so
+OPEN = Phrase("Open threads:", "未解的线索：")
+LISTS = ("dead", "facts", "opened", "closed")
 
 _TASK = Phrase(
     "Take notes on this chapter, for whoever writes the next. summary: what happened, in two sentences. "
@@ -24,41 +31,69 @@ _TASK = Phrase(
     "请为这一章做笔记，供写下一章的人参考，用中文。summary：两句话概括发生了什么。dead：本章死去的人物姓名，没有就留空。"
     "facts：后文不能违背的事实。opened：新留下的悬念。closed：未解的线索中本章已经了结的。",
 )
-_STORY = Phrase("The story so far:", "前情提要：")
-_FACTS = Phrase("Established facts:", "已确定的事实：")
-_OPEN = Phrase("Open threads:", "未解的线索：")
-_DEAD = Phrase("{name} is dead (chapter {number}).", "{name}已死（第{number}章）。")
-_LONGEST_LINE = 200
-_NOTHING = ("none", "no one", "nobody", "n/a", "无")
-_DEATH = re.compile(r"(?i)\b(die[sd]|dead|death|killed|murdered)\b|死|去世|身亡|牺牲|遇害")
+_PEOPLE = Phrase(
+    " people: its main characters, each with a name, a short description and relations to the others.",
+    "people：本章的主要人物，每人有姓名（name）、简介（description）和与他人的关系（relations）。",
+)
+_LONGEST_LINE, _LONGEST_NAME = 200, 40
+_MOST_PEOPLE, _LARGEST_CAST = 6, 60  # of one call; of a book
+_NOTHING = ("", "none", "no one", "nobody", "n/a", "无")
 
 log = logging.getLogger("unfray")
 
 # A small model would go on without end. The limits are for a server that enforces the schema, and refuse no reply.
 _Line = Annotated[str, Field(json_schema_extra={"maxLength": _LONGEST_LINE})]
 _Lines = Annotated[list[_Line], Field(json_schema_extra={"maxItems": 8})]
+_PERSON = {"name": _LONGEST_NAME, "description": _LONGEST_LINE // 2, "relations": _LONGEST_LINE // 2}
+_PEOPLE_SCHEMA = {
+    "type": "array",
+    "maxItems": _MOST_PEOPLE,
+    "items": {
+        "type": "object",
+        "properties": {name: {"type": "string", "maxLength": most} for name, most in _PERSON.items()},
+        "required": list(_PERSON),
+    },
+}
 
 
 class Notes(BaseModel):
-    model_config = ConfigDict(json_schema_extra={"required": ["summary", "dead", "facts", "opened", "closed"]})
+    model_config = ConfigDict(json_schema_extra={"required": ["summary", *LISTS]})
 
     summary: str = Field(json_schema_extra={"maxLength": 3 * _LONGEST_LINE})
     dead: _Lines = []
     facts: _Lines = []
     opened: _Lines = []
     closed: _Lines = []
+    people: SkipJsonSchema[list[Character]] = []
+    pinned: SkipJsonSchema[list[str]] = []  # the lines that the author wrote, which no other crowds out of a prompt
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> "Notes":
+        """The author may have edited them, so any field may be missing, and none is cut."""
+        lists: dict[str, Any] = {name: _lines(stored.get(name)) for name in (*LISTS, "pinned")}
+        summary = " ".join(_lines(stored.get("summary")))
+        return cls.model_construct(summary=summary, people=_people(stored.get("people")), **lists)
+
+    def lines(self) -> list[str]:
+        return [*self.dead, *self.facts, *self.opened, *self.closed]
 
     @model_validator(mode="before")
     @classmethod
     def _liberally(cls, data: Any) -> Any:
-        def texts(value: Any) -> list[str]:
-            items = value if isinstance(value, list) else [value]
-            said = (one_line(item if isinstance(item, str) else as_json(item), _LONGEST_LINE) for item in items if item)
-            return [text for text in said if text.lower().strip(".。") not in _NOTHING][:12]
-
         if not isinstance(data, dict):
             return data
-        return {name: value if name == "summary" else texts(value) for name, value in data.items()}
+        lists = {name: [one_line(line, _LONGEST_LINE) for line in _lines(data.get(name))[:12]] for name in LISTS}
+        return data | lists | {"people": _people(data.get("people"))[: 2 * _MOST_PEOPLE], "pinned": []}
+
+    @model_serializer(mode="wrap")
+    def _without_empty_extras(self, dump: Any) -> Any:
+        return {name: value for name, value in dump(self).items() if value or name not in ("people", "pinned")}
+
+
+class _NotesWithCast(Notes):
+    model_config = ConfigDict(title="Notes", json_schema_extra={"required": ["summary", *LISTS, "people"]})
+
+    people: Annotated[list[Character], WithJsonSchema(_PEOPLE_SCHEMA)] = []
 
 
 class UpdateLedger(Action):
@@ -66,71 +101,95 @@ class UpdateLedger(Action):
 
     book: Book
     slot: Slot
+    with_cast: bool = False  # for an author's manuscript, whose people no outline names
 
     async def run(self, _: object = None) -> Notes:
         endpoint, book = (await self._models.endpoints())[0], self.book
-        threads = _listed(book.say(_OPEN), _open_threads(book, self.slot), endpoint.budget // 8, endpoint.estimator)
+        threads = fitting(open_threads(notes_before(book, self.slot)), endpoint.budget // 8, endpoint.estimator)
+        task = book.say(_TASK) + book.say(_PEOPLE) * self.with_cast
+        shape = _NotesWithCast if self.with_cast else Notes
         text = [AIMessage(book.text(self.slot), name=self.slot.entry.title)]
         found: list[Notes] = []
         at = skip = 0
         try:
             while at < len(text):
                 piece, at, skip = next_piece(text, at, skip, endpoint.budget * 3 // 5, endpoint.estimator)
-                found.append(await self.aask(piece, threads, book.say(_TASK), result=Notes))
+                found.append(await self.aask(piece, listed(book.say(OPEN), threads), task, result=shape))
         except ModelError as error:
-            if error.fault not in (Fault.FORMAT, Fault.EMPTY, Fault.MODERATION):
+            if error.fault not in UNUSABLE:
                 raise
             log.warning("No notes on chapter %s, so its outline stands in for them. %s", self.slot.key, error)
-        lists: dict[str, Any] = {
-            name: [each for notes in found for each in getattr(notes, name)] for name in Notes.model_fields
-        }
-        lists["summary"] = " ".join(notes.summary for notes in found) or self.slot.entry.summary
-        return Notes.model_construct(**lists)
+        lists: dict[str, Any] = {name: [each for notes in found for each in getattr(notes, name)] for name in LISTS}
+        people = merged_cast([], [person for notes in found for person in notes.people]) if self.with_cast else []
+        summary = " ".join(notes.summary for notes in found) or self.slot.entry.summary
+        return Notes.model_construct(summary=summary, people=people, **lists)
 
 
-def continuity(book: Book, slot: Slot, tokens: int, estimator: TokenEstimator) -> list[str]:
-    """The story, the facts and the open threads before a chapter, each within `tokens`."""
-    past, wanted = _before(book, slot), terms(slot.entry.line()).keys()
-    newest_first = past[::-1]
-    spread = sorted(newest_first[4:], key=lambda each: -(each[0] & -each[0]))  # of the older ones, an even sample first
-    summaries = (f"{number}. {one_line(notes.summary, 400)}" for number, notes in [*newest_first[:4], *spread])
-    story = sorted(_fitting(summaries, tokens, estimator), key=lambda line: int(line.partition(".")[0]))
-    facts = [book.say(_DEAD, name=name, number=number) for number, notes in past for name in notes.dead]
-    facts += sorted(
-        (fact for _, notes in newest_first for fact in notes.facts),
-        key=lambda fact: (not _DEATH.search(fact), not wanted & terms(fact).keys()),
-    )
-    return [
-        _listed(book.say(_STORY), story, 2 * tokens, estimator),
-        _listed(book.say(_FACTS), dict.fromkeys(facts), tokens, estimator),
-        _listed(book.say(_OPEN), _open_threads(book, slot), tokens // 2, estimator),
-    ]
+def notes_of(book: Book, slot: Slot) -> Notes:
+    """Its entry in the outline stands in for the notes of a chapter that has none, or is not written."""
+    stored = marks_of(book.written[slot.key]).get("notes") if slot.key in book.written else None
+    return Notes.from_stored(stored or {"summary": slot.entry.summary})
 
 
-def _before(book: Book, slot: Slot) -> list[tuple[int, Notes]]:
-    earlier = (each for each in book.slots if each.at < slot.at and each.key in book.written)
-    stored = ((each.at[0], marks_of(book.written[each.key])["notes"]) for each in earlier)
-    return [(number, Notes.model_construct(**notes)) for number, notes in stored]
+def notes_before(book: Book, slot: Slot) -> list[tuple[Slot, Notes]]:
+    return [(each, notes_of(book, each)) for each in book.slots if each.at < slot.at]
 
 
-def _open_threads(book: Book, slot: Slot) -> list[str]:
+def edited_notes(stored: Mapping[str, Any] | None, changes: Mapping[str, Any]) -> dict[str, Any]:
+    """A chapter's notes with the fields that the author has changed. The lines that are new in them are pinned."""
+    old, new = Notes.from_stored(stored or {}), Notes.from_stored({**(stored or {}), **changes})
+    new.pinned = [line for line in new.lines() if line in old.pinned or line not in old.lines()]
+    return new.model_dump()
+
+
+def open_threads(past: Iterable[tuple[Slot, Notes]]) -> list[str]:
+    """The newest first."""
     threads: list[str] = []
-    for _, notes in _before(book, slot):
+    pinned: set[str] = set()
+    for _, notes in past:
+        pinned.update(notes.pinned)
         settled = {thread for said in notes.closed for thread in get_close_matches(said, threads, 1)}
-        threads = [*notes.opened, *(thread for thread in threads if thread not in settled)][:100]
+        threads = [*notes.opened, *(thread for thread in threads if thread not in settled)]
+        threads[100:] = [thread for thread in threads[100:] if thread in pinned]
     return list(dict.fromkeys(threads))
 
 
-def _fitting(lines: Iterable[str], tokens: int, estimator: TokenEstimator) -> list[str]:
-    kept = []
-    for line in lines:
-        tokens -= estimator.text(line) + 2
-        if tokens < 0:
-            break
-        kept.append(line)
-    return kept
+def merged_cast(cast: Sequence[Character], people: Iterable[Character | Mapping[str, Any]]) -> list[Character]:
+    """The cast with those who are new to it, while it has room. Only what it leaves empty is filled in."""
+    merged = list(cast)
+    for person in _people(list(people)):
+        known = [at for at, each in enumerate(merged) if each.name.casefold() == person.name.casefold()]
+        known = known or [at for at, each in enumerate(merged) if is_same_name(each.name, person.name)]
+        if len(known) == 1:
+            old = merged[known[0]]
+            said = {"description": old.description or person.description, "relations": old.relations or person.relations}
+            merged[known[0]] = old.model_copy(update=said)
+        elif not known and len(merged) < _LARGEST_CAST:
+            merged.append(person)
+    return merged
 
 
-def _listed(heading: str, lines: Iterable[str], tokens: int, estimator: TokenEstimator) -> str:
-    kept = _fitting(lines, tokens, estimator)
-    return "\n".join([heading, *(f"- {line}" for line in kept)]) if kept else ""
+def is_same_name(one: str, other: str) -> bool:
+    """Whether one is the other, or the start or the end of it: "Mara" and "Mara Voss", but not "Mara's father"."""
+    short, full = sorted((re.findall(r"[^\s·•]+", name.casefold()) for name in (one, other)), key=len)
+    return short in (full[: len(short)], full[-len(short) :])
+
+
+def _lines(value: Any) -> list[str]:
+    items = value if isinstance(value, list) else [value]
+    said = (" ".join((item if isinstance(item, str) else as_json(item)).split()) for item in items if item)
+    return [text for text in said if text.lower().strip(".。") not in _NOTHING]
+
+
+def _people(value: Any) -> list[Character]:
+    """Those that can be read. One that cannot is no reason to lose the notes."""
+    if isinstance(value, dict):
+        value = [value] if "name" in value else [{name: said} for name, said in value.items()]
+    people = []
+    for item in value if isinstance(value, list) else ():
+        with suppress(ValidationError):
+            person = item if isinstance(item, Character) else Character.model_validate(item)
+            said = {name: one_line(" ".join(_lines(getattr(person, name))), _LONGEST_LINE) for name in _PERSON}
+            if 0 < len(said["name"]) <= _LONGEST_NAME:
+                people.append(Character(**said))
+    return people

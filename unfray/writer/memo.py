@@ -9,9 +9,9 @@ from unfray.store import cache
 T = TypeVar("T")
 
 
-def memoized(work: Callable[[str], T]) -> Callable[[str], T]:
+def memoized(work: Callable[[str], T], *, max_bytes: int = 16_000_000) -> Callable[[str], T]:
     """Remember the results for recent texts, until a thread is deleted. They are shared, and must not be changed."""
-    results: LRUCache[T] = LRUCache(50_000, max_bytes=16_000_000)
+    results: LRUCache[T] = LRUCache(50_000, max_bytes=max_bytes)
     cache.on_delete.append(results.clear)
 
     def remembered(text: str) -> T:

@@ -4,43 +4,24 @@ import logging
 import math
 import re
 from dataclasses import dataclass
-from enum import IntEnum
 from typing import NamedTuple
 
 from unfray.actions import Action
 from unfray.errors import Fault, ModelError
 from unfray.memory.asking import ask
-from unfray.memory.shorten import within
 from unfray.messages.declining import declines
 from unfray.messages.marks import marks_of
-from unfray.models.endpoint import Endpoint
 from unfray.runs import announce
 from unfray.text import Phrase, length, mask_code, one_line
 from unfray.writer.book import Book, Slot
-from unfray.writer.ledger import continuity
+from unfray.writer.drafting import LiveDraft
 from unfray.writer.markdown import tidied
-from unfray.writer.planning import BRIEF
+from unfray.writer.section_prompt import SectionPrompt, Shown
 
 _TOLERANCE, _TRIES, _LONGEST_PART, _SHORTEST_PART = 0.1, 3, 3000, 100
 _WINDOW, _STRIDE = 100, 25  # a run of 125 signs, spaces aside, that was said before is a repeat
 _SHORTEST_JUDGED = 30  # at a shorter text than this, a few words are a fair try
 
-_BOOK = {
-    "tutorial": Phrase('You are writing the tutorial "{title}", on: {topic}', "你在写教程《{title}》，主题是：{topic}"),
-    "novel": Phrase('You are writing the story "{title}", about: {topic}', "你在写小说《{title}》，题材是：{topic}"),
-}
-_CAST = Phrase("The characters:\n{lines}", "人物：\n{lines}")
-_COVERED = Phrase("Already covered, so not to be repeated:\n{lines}", "前面已经讲过，不要重复：\n{lines}")
-_AHEAD = Phrase("To come later, so not to be written now:\n{lines}", "后面才写，现在不要写：\n{lines}")
-_BEFORE = Phrase("The text so far ends:\n…{text}", "上文的结尾：\n……{text}")
-_REWRITE = Phrase(
-    "Its earlier version:\n{text}\n\nThe author's note on it: {note}", "原稿：\n{text}\n\n作者的修改意见：{note}"
-)
-_NOTE = Phrase("The author's note on it: {note}", "作者的意见：{note}")
-_THIS = {
-    "tutorial": Phrase("The section to write now is {name}", "现在要写的小节是 {name}"),
-    "novel": Phrase("The chapter to write now is {name}", "现在要写的一章是 {name}"),
-}
 _STAGES = {  # by whether the part is the first, and whether it is the last
     (True, True): Phrase("Write it", "请写出它的全文"),
     (True, False): Phrase("Write only its opening, without bringing it to an end", "请只写它的开头部分，先不要收尾"),
@@ -73,14 +54,6 @@ _REPEATS = Phrase("Your draft repeated earlier text. Write only what is new.", "
 log = logging.getLogger("unfray")
 
 
-class _Shown(IntEnum):
-    """How much of the book a request holds. Moderation may object to any of it."""
-
-    ALL = 0
-    NO_PROSE = 1
-    THIS_ENTRY = 2
-
-
 @dataclass
 class Pace:
     """What has been learnt of a model's sense of length."""
@@ -102,18 +75,28 @@ class WriteSection(Action):
     size: int
     pace: Pace
     note: str = ""
-    _endpoint: Endpoint
-    _shown = _Shown.ALL
+    _shown = Shown.ALL
 
     async def run(self, _: object = None) -> Draft:
-        self._endpoint = (await self._models.endpoints())[0]
+        endpoint = (await self._models.endpoints())[0]
+        self._prompt = SectionPrompt(self.book, self.slot, self.note, endpoint)
+        self._live = LiveDraft(self._scene.caller.config, self.slot.key)
         self._others = _signs("\n".join(self.book.text(each) for each in self.book.slots if each != self.slot))
-        cost = self._endpoint.estimator.text(self.book.say(Phrase("word, " * 100, "字" * 100))) / 100
-        room = self._endpoint.max_tokens or self._endpoint.window * 2 // 5
+        cost = endpoint.estimator.text(self.book.say(Phrase("word, " * 100, "字" * 100))) / 100
+        room = endpoint.max_tokens or endpoint.window * 2 // 5
+        try:
+            draft = await self._in_parts(longest=int(room / cost))
+        except ModelError:
+            self._live.show("")
+            raise
+        self._live.show(draft.text)
+        return draft
+
+    async def _in_parts(self, longest: int) -> Draft:
         text, repeats, spare = "", False, math.ceil(self.size / _SHORTEST_PART)
         whole: Draft | None = None
         while True:
-            reach = max(_SHORTEST_PART, min(self.pace.reach, int(room / cost)))
+            reach = max(_SHORTEST_PART, min(self.pace.reach, longest))
             left = max(self.size - length(text), min(self.size, _SHORTEST_PART) // 2)
             spare -= 1
             parts = math.ceil(left / (1.15 * reach)) if spare > 0 else 1
@@ -164,7 +147,7 @@ class WriteSection(Action):
             elif draft in drafts and abs(length(text) - size) <= tolerance:
                 break
             else:
-                critique = book.say(_SHORT if length(text) < size else _LONG, text=self._within(text, 3))
+                critique = book.say(_SHORT if length(text) < size else _LONG, text=self._prompt.within(text, 3))
         if not drafts:
             said = f"{length(text):,} of {size:,}, and said {one_line(text, 120)!r}"
             raise ModelError(f"The model was asked {_TRIES} times. The last time it wrote only {said}.", Fault.EMPTY)
@@ -177,67 +160,27 @@ class WriteSection(Action):
             return length(text) > 2.5 * size + 100
 
         while True:
-            parts = [self.role.system_prompt, *self._context(before, copies=copies), critique, order]
+            parts = [self.role.system_prompt, *self._prompt.parts(before, self._shown, copies=copies), critique, order]
+            on_text = self._live.go_on_from(before and f"{before}\n\n")
             try:
-                said = await ask(self._scene.caller, self._models, *parts, enough=runs_on)
+                said = await ask(self._scene.caller, self._models, *parts, enough=runs_on, on_text=on_text)
             except ModelError as error:
-                if error.fault is not Fault.MODERATION or self._shown is _Shown.THIS_ENTRY:
+                if error.fault is not Fault.MODERATION or self._shown is Shown.THIS_ENTRY:
                     raise
                 log.warning("%s Section %s is asked for again, with less of the book.", error, self.slot.key)
-                self._shown, critique = _Shown(self._shown + 1), ""
+                self._shown, critique = Shown(self._shown + 1), ""
             else:
                 return tidied(said, self.slot.entry.title, len(self.slot.at) + 1)
 
     def _is_no_work(self, draft: Draft, size: int) -> bool:
         """Whether it has the shape of a refusal: far too short, or short and what another section was answered with."""
-        earlier = [each for each in self.book.slots if each.at < self.slot.at][-1:]
+        earlier = [each for each in self.book.slots if each.at < self.slot.at and each.key in self.book.written][-1:]
         own = (each for each in earlier if not marks_of(self.book.written[each.key]).get("edited"))
         proven = sum(length(self.book.text(each)) for each in own)  # a model that wrote much can write more than little
         least = min(max(proven / 4, _SHORTEST_PART), 2 * _SHORTEST_PART)
         if length(draft.text) < (min(size / 3, least) if size >= _SHORTEST_JUDGED else 1):
             return True
         return draft.repeats and length(draft.text) < self.size / 2 and _signs(draft.text) in self._others
-
-    def _context(self, before: str, *, copies: bool) -> list[str]:
-        """What is the same for the whole book comes first, for the provider's cache. Each part is bounded."""
-        book, slot, outline = self.book, self.slot, self.book.outline
-        assert outline is not None
-        earlier = [each for each in book.slots if each.at < slot.at]
-        with_prose, with_others = self._shown is _Shown.ALL, self._shown is not _Shown.THIS_ENTRY
-        ending = before or (book.text(earlier[-1]) if earlier and with_prose else "")
-        version = book.text(slot) if with_prose else ""
-        tail = (40 if copies else 300) * (1 if book.is_chinese else 2)  # a model that copies it is shown little
-        named = {
-            at: f"{'.'.join(map(str, at))} {entry.line() if at <= slot.at else entry.title}"
-            for at, entry in book.entries
-        }
-        cast = sorted(outline.characters, key=lambda each: each.name not in slot.entry.line())
-        lists = {
-            _CAST: [each.line() for each in cast],
-            _COVERED: [name for at, name in named.items() if book.kind == "tutorial" and at < slot.at[: len(at)]],
-            _AHEAD: [name for at, name in named.items() if at > slot.at][: 3 if book.kind == "novel" else None],
-        }
-        this = " > ".join(named[slot.at[:depth]] for depth in range(1, len(slot.at) + 1))
-        if self.note and not with_others:  # the author's note stands in for an entry that may be what is refused
-            this = slot.key
-        others = [book.say(words, lines=self._within("\n".join(lines), 1)) for words, lines in lists.items() if lines]
-        if book.kind == "novel":
-            others += continuity(book, slot, self._share, self._endpoint.estimator)
-        return [
-            book.say(_BOOK[book.kind], title=outline.title),
-            book.brief and book.say(BRIEF, brief=book.brief),
-            *(others if with_others else ()),
-            ending and book.say(_BEFORE, text=ending[-tail:]),
-            book.say(_THIS[book.kind], name=this),
-            self.note and book.say(_REWRITE if version else _NOTE, text=self._within(version, 3), note=self.note),
-        ]
-
-    @property
-    def _share(self) -> int:
-        return min(self._endpoint.budget // 10, 2000)
-
-    def _within(self, text: str, shares: int) -> str:
-        return within(text, shares * self._share, self._endpoint.estimator)
 
 
 def _shortening_failed(drafts: list[Draft], size: int) -> bool:
