@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from unfray.models.tokens import TokenEstimator
-from unfray.text import Phrase
+from unfray.text import Phrase, terms
 from unfray.writer.book import Book, Slot
 
 _CHAPTER = Phrase("chapter {key}", "第{key}章")
@@ -21,9 +21,16 @@ def sentences(text: str) -> list[str]:
 
 
 def is_named(name: str, text: str) -> bool:
-    """Whether the text has the name or a part of it, as "Mara" is of "Mara Voss"."""
-    parts = [part for part in re.split(r"[\s·•]+", name) if len(part) > 2 * part.isascii() and part.lower() != "the"]
-    return any(re.search(rf"(?<![A-Za-z]){re.escape(each)}(?![A-Za-z])", text) for each in [name, *parts] if each in text)
+    return place_of(name, text) >= 0
+
+
+def place_of(name: str, text: str) -> int:
+    """Where the text first has the name or a part of it, as "Mara" is of "Mara Voss". Or -1."""
+    words = re.split(r"[\s·•]+", name)
+    parts = [word for word in words if len(word) > 1 and not word.islower() and terms(word)]
+    either = "|".join(map(re.escape, [name, *parts]))
+    found = re.search(rf"(?<![A-Za-z])(?:{either})(?![A-Za-z])" if name.isascii() else either, text)
+    return found.start() if found else -1
 
 
 def fitting(lines: Iterable[str], tokens: int, estimator: TokenEstimator) -> list[str]:
