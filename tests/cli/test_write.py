@@ -1,6 +1,5 @@
 import json
 import re
-import shutil
 import zipfile
 from pathlib import Path
 
@@ -70,7 +69,7 @@ def test_hand_edits_are_taken_in_or_stop_the_command(cli, provider):
     BOOK.write_bytes((edited := BOOK.read_text() + "\nAnd then Ash slept.\n").replace("\n", "\r\n").encode("utf-8-sig"))
     assert cli(*WRITE, "--add-chapters", "1").status == 0
     assert BOOK.read_text().startswith(edited) and "## Chapter 4" in BOOK.read_text()
-    assert "And then Ash slept." in str(provider.requests[8])  # the ledger reads it
+    assert "And then Ash slept." in str(provider.requests[7])  # the ledger reads it
     BOOK.write_text(edited := BOOK.read_text().replace("## Chapter 2", "## Interlude"))
     assert "cannot be taken in" in cli(*WRITE, "--rewrite", "1", "--note", "Darker").err
     assert BOOK.read_text() == edited
@@ -95,10 +94,9 @@ def test_the_outline_is_edited_in_a_file_first(cli, provider):
     assert (cli(*WRITE, "--outline", "plan.md").status, BOOK.exists()) == (3, False)
     Path("plan.md").write_text(Path("plan.md").read_text() + "\n## Epilogue\n")
     assert cli(*WRITE, "--outline", "plan.md").status == 0
-    assert "## Chapter 4: Epilogue" in BOOK.read_text()
+    assert "## Epilogue" in BOOK.read_text()
 
 
-@pytest.mark.skipif(not shutil.which("pandoc"), reason="pandoc is not installed")
 @pytest.mark.parametrize("name", ["book.docx", "book.epub"])
 def test_other_formats_hold_the_text_and_read_no_file(cli, serve, name):
     Path("secret.png").write_text("SECRET")
@@ -139,3 +137,45 @@ def test_a_refused_chapter_stops_the_command_and_a_note_goes_on(cli, provider, s
     assert cli(*WRITE, *steering, "--note", "Gentler").status == 0
     assert BOOK.read_text().count("## Chapter") == 3 and "抱歉" not in BOOK.read_text()
     assert "Gentler" in str(provider.requests[6])
+
+
+def test_a_message_steers_the_book_and_is_not_taken_twice(cli, provider):
+    cli(*WRITE)
+    before, provider.then[8] = BOOK.read_text(), lambda: Failure(402)
+    assert "Add 1 chapter after chapter 1." in cli(*WRITE, "--say", "add a chapter after chapter 1").err
+    assert cli(*WRITE, "--say", "add a chapter after chapter 1").status == 0
+    assert BOOK.read_text().count("## Chapter") == 4
+    assert "Undone" in cli(*WRITE, "--say", "undo").err and BOOK.read_text() == before
+    asked = cli(*WRITE, "--say", "rewrite chapter 7")
+    assert ("has no chapter 7" in asked.err, asked.out, BOOK.read_text()) == (True, "", before)
+
+
+def test_a_changed_outline_file_applies_to_what_is_unwritten(cli, provider):
+    Path("plan.md").write_text("## Ebb\n## Flood\n## Calm\n")
+    provider.then[3] = lambda: Failure(402)
+    assert cli(*WRITE, "--outline", "plan.md").status == 1
+    first = BOOK.read_text()
+    Path("plan.md").write_text("## Ebb\n## Storm\n## Calm\n")
+    assert cli(*WRITE, "--outline", "plan.md").status == 0
+    assert BOOK.read_text().startswith(first + "\n## Chapter 2: Storm")
+
+
+def test_the_models_reading_of_an_unclear_outline_goes_beside_the_authors_file(cli, provider):
+    Path("plan.md").write_text("Prose.")
+    provider.then[1] = lambda: '{"line_1": "chapter"}'
+    done = cli("write", "novel", "A lighthouse", "--length", "200", "-o", "book.md", "--outline", "plan.md")
+    assert (done.status, Path("plan.md").read_text(), "plan.2.md" in done.err) == (3, "Prose.", True)
+    assert cli("write", "novel", "A lighthouse", "-o", "book.md", "--outline", "plan.2.md").status == 0
+
+
+def test_a_manuscript_is_read_with_progress_and_goes_on_in_another_file(cli, provider):
+    own = "第一章 来客\r\n\u3000\u3000雨还在下。\r\n\r\n第二章 旧信\r\n\u3000\u3000信是空的。\r\n"
+    Path("mine.txt").write_bytes(own.encode("gb18030"))
+    command = ["write", "novel", "雨城", "--manuscript", "mine.txt", "--encoding", "gb18030", "-o"]
+    assert "never written to" in cli(*command, "mine.txt").err
+    assert "2/2 旧信: read" in cli(*command, "new.txt").err
+    assert Path("new.txt").read_bytes().decode().startswith(own + "\r\n第三章 ")
+    Path("new.txt").write_bytes(Path("new.txt").read_bytes().replace("空的".encode(), "湿的".encode()))
+    assert cli(*command, "new.txt", "--add-chapters", "1").status == 0
+    assert Path("new.txt").read_bytes().decode().startswith(own.replace("空的", "湿的") + "\r\n第三章 ")
+    assert "第四章 " in Path("new.txt").read_text()

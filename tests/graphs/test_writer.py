@@ -164,7 +164,7 @@ def test_a_chat_message_is_a_topic_and_a_later_one_a_further_chapter(invoke, sto
 
 @pytest.mark.parametrize(
     "wrong",
-    [{"topic": " "}, {"kind": "poem"}, {"length": 0}, {"length": "long"}, {"chapters": -1}, {"outline": "Prose."}],
+    [{"topic": " "}, {"kind": "poem"}, {"length": 0}, {"length": "long"}, {"chapters": -1}, {"outline": "{"}],
 )
 def test_bad_input_is_refused_before_any_call_and_leaves_nothing_behind(wrong, invoke, store):
     graph = create_writer(model := ScriptedModel(author()), checkpointer=store)
@@ -196,7 +196,8 @@ def test_every_list_that_a_server_is_asked_to_fill_has_an_end(serve, kind):
         ("每章3000字，共十万字", 100_000),
         ("《千字文》讲解，5000字", 5000),
         ("2024十万字小说", 100_000),
-        *((topic, 3000) for topic in ("字数统计工具2024", "字数不限，写2050年", "万字纹", "每章字数2000")),
+        *((topic, 3000) for topic in ("字数统计工具2024", "字数不限，写2050年", "万字纹")),
+        ("每章字数2000", 6000),
         ("字数约有5千7", 5700),
         ("A 2,500-word guide to Python 3.11", 2500),
         ("Python 3 2000 words", 2000),

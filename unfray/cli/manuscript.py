@@ -1,20 +1,19 @@
 """The file that a book is written to. Only what unfray itself put there is ever replaced."""
 
 import hashlib
-import shutil
-import subprocess
 from pathlib import Path
 
 from unfray.cli.output import check_target, write_file
 from unfray.decoding import decode, encoding_of
-from unfray.errors import ConfigError, InputError
+from unfray.errors import InputError
 from unfray.settings import data_folder
 from unfray.text import well_formed
 from unfray.user_files import read_bytes
 from unfray.writer.book import Book
-from unfray.writer.markdown import as_html
+from unfray.writer.document import document_of, download, edits_in
+from unfray.writer.downloads import Format
 
-_CONVERTED = (".docx", ".epub")
+_CONVERTED: dict[str, Format] = {".docx": "docx", ".epub": "epub"}
 
 
 class Manuscript:
@@ -24,15 +23,13 @@ class Manuscript:
         self._path, self._kind = path, path.suffix.lower()
         self._log = data_folder() / "manuscripts" / _digest(bytes(path.resolve()))  # digests of what was last written
         self._shown = ""
-        if self._kind in _CONVERTED and not shutil.which("pandoc"):
-            raise ConfigError(f"A {self._kind} file needs pandoc. Install it, or name a .md file.")
 
     def claim(self, book: Book | None, force: bool, *, cut_off: bool) -> dict[str, str]:
         """Make sure that the file may be replaced. Gives the author's edits to it, which must be taken in first."""
         edits: dict[str, str] | None = {}
         if self._path.exists() and not force and not (book and self.holds(book)):
             text = self._kind not in _CONVERTED and self._text()
-            edits = book.edits_in(text, unsaved=cut_off) if book and book.outline and text else None
+            edits = edits_in(book, text, unsaved=cut_off) if book and book.outline and text else None
         if edits is None and book and book.written:
             raise InputError(
                 f"{self._path} was changed in a way that cannot be taken in: only the text below the headings of a "
@@ -44,9 +41,9 @@ class Manuscript:
         return {key: text for key, text in edits.items() if not self._wrote(_keyed(key, text))}
 
     def save(self, book: Book) -> None:
-        if not book.written or (document := book.document()) == self._shown:
+        if not book.written or (document := document_of(book)) == self._shown:
             return
-        data = self._converted(book) if self._kind in _CONVERTED else well_formed(document).encode()
+        data = download(book, _CONVERTED[self._kind]) if self._kind in _CONVERTED else well_formed(document).encode()
         if self._path.exists() and self._read() != self._found:
             raise InputError(f"{self._path} was edited meanwhile, and is left as it is. The same command goes on.")
         self._log.parent.mkdir(parents=True, exist_ok=True)
@@ -76,20 +73,6 @@ class Manuscript:
 
     def _wrote(self, data: bytes) -> bool:
         return self._log.exists() and _digest(data) in self._log.read_text("utf-8")
-
-    def _converted(self, book: Book) -> bytes:
-        language = ["--metadata=lang:zh"] if book.is_chinese else []
-        command = [
-            "pandoc",
-            "--from=html+auto_identifiers+gfm_auto_identifiers",
-            f"--to={self._kind[1:]}",
-            "--output=-",
-        ]
-        html = well_formed(as_html(book.document())).encode()
-        done = subprocess.run([*command, "--shift-heading-level-by=-1", *language], input=html, capture_output=True)
-        if done.returncode:
-            raise ConfigError(f"pandoc could not make {self._path}: {done.stderr.decode(errors='replace')[:200]}")
-        return bytes(done.stdout)
 
 
 def _keyed(key: str, text: str) -> bytes:

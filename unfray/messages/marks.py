@@ -84,6 +84,7 @@ class Marks(TypedDict, total=False):
     understood: str  # what it took that message to mean
     section: str
     heading: str  # as it stands in the author's manuscript
+    first_key: str  # the section that it was there
     asked: int  # the length that was asked for
     calls: int
     repeats: bool

@@ -107,7 +107,8 @@ def node(work: Callable[[Any, Step], Awaitable[Update]], *, retry_after: str | N
         except GraphBubbleUp:  # a pause, from which the step goes on
             raise
         except BaseException as error:
-            step.run.salvage = step.salvage(error, retry_after) or step.run.salvage
+            if not (isinstance(error, InputError) and step.run.salvage):  # refused input is taken back, not tried again
+                step.run.salvage = step.salvage(error, retry_after) or step.run.salvage
             raise
 
     return task_node(run, work.__name__)

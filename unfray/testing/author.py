@@ -30,6 +30,12 @@ def author(share: float = 1.0, *, most: int | None = None) -> Callable[[Any], st
         def entry() -> dict[str, str]:
             return {"title": words(3, chinese).strip(".。"), "summary": words(24, chinese)}
 
+        if "\nunclear" in prompt:  # which kind of book
+            return json.dumps({"kind": "tutorial"})
+        if "\nnew_book" in prompt:  # what a message wants
+            return json.dumps({"wish": "next", "chapter": 0})
+        if changed := re.search(r"(?:leave the others out:|不用改的不要列出。内容用中文写。)\n(\d+)\.", prompt):
+            return json.dumps({"title": "", "chapters": [entry() | {"number": int(changed[1])}]}, ensure_ascii=False)
         if not (span := re.search(r"Give chapters (\d+) to (\d+)|给出第(\d+)章到第(\d+)章", prompt)):
             notes = entry() | {"facts": [words(12, chinese)], "opened": [words(8, chinese)]}
             return json.dumps(notes, ensure_ascii=False)

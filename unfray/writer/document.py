@@ -1,12 +1,12 @@
 """A book as one text, and an author's edits to that text."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from unfray.messages.marks import marks_of
+from unfray.text import well_formed
 from unfray.writer.book import Book, Slot
-from unfray.writer.downloads import converted
-from unfray.writer.manuscript import heading_like
+from unfray.writer.downloads import Format, converted
+from unfray.writer.house_style import as_markdown, own_headings
 
 
 def document_of(book: Book) -> str:
@@ -14,19 +14,40 @@ def document_of(book: Book) -> str:
     if book.opening is None:
         return markdown_of(book)
     parts = [book.opening]
-    for heading, slot in _written(book, _own_headings(book)):
+    for heading, slot in _written(book, own_headings(book)):
         assert slot is not None
-        if parts[-1] and not parts[-1].endswith("\n") and not heading.startswith(("\n", "\r")):
-            parts.append("\n" if "heading" not in marks_of(book.written[slot.key]) else "\n\n")
+        if parts[-1].strip("\ufeff") and not parts[-1].endswith(("\n", "\r")):
+            parts.append("\n")
         parts += [heading, book.text(slot)]
     return "".join(parts)
 
 
 def markdown_of(book: Book) -> str:
-    parts = [book.front()]
-    for heading, slot in _written(book, book.headings()):
+    parts = [markdown_front(book)]
+    for heading, slot in _written(book, markdown_headings(book)):
         parts += [heading, book.text(slot).strip("\r\n") if slot else ""]
     return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def markdown_front(book: Book) -> str:
+    """All that stands before the first chapter. It opens with the title."""
+    rows = (book.opening or "").removeprefix("\ufeff").splitlines()
+    rest = "\n".join(row for row in rows if row.strip().strip("#*《》= ") not in (book.title, "") or not row.strip())
+    return f"{book.front()}\n\n{rest}".strip()
+
+
+def markdown_headings(book: Book) -> Iterator[tuple[str, Slot | None]]:
+    """As `Book.headings`, but in the author's own words where the book is theirs."""
+    if book.opening is None:
+        return book.headings()
+    return ((as_markdown(heading, slot.entry.volume), slot) for heading, slot in own_headings(book))
+
+
+def download(book: Book, format: Format) -> bytes:
+    """An author's own manuscript stays verbatim as text and as Markdown."""
+    if book.opening is not None and format in ("md", "txt"):
+        return well_formed(document_of(book)).encode()
+    return converted(book.title, markdown_of(book), format, chinese=book.is_chinese, prose=book.kind == "novel")
 
 
 def edits_in(book: Book, document: str, *, unsaved: int = 0) -> dict[str, str] | None:
@@ -39,23 +60,22 @@ def edits_in(book: Book, document: str, *, unsaved: int = 0) -> dict[str, str] |
     if not rest.startswith(front):
         return None
     rest, bodies, above = rest.removeprefix(front), list[tuple[Slot | None, str]](), None
-    for heading, slot in _own_headings(book) if is_own else book.headings():
+    for heading, slot in own_headings(book) if is_own else book.headings():
         line = rf"(?m)^[^\S\n]*{re.escape(_plain(heading))}[ \t]*$" if heading.strip() else ""
         if found := re.search(line, rest):
             bodies.append((above, rest[: found.start()]))
             rest, above = rest[found.end() :], slot
     bodies.append((above, rest))
-    texts = {slot.key: text.strip("\n") + "\n\n" if is_own else text.strip() for slot, text in bodies if slot}
+    texts = {slot.key: text.strip("\n") + "\n" if is_own else text.strip() for slot, text in bodies if slot}
     if any(text.strip() for slot, text in bodies if not slot) or len(book.written.keys() - texts.keys()) > unsaved:
         return None
-    last = [slot.key for slot in book.slots if slot.key in book.written][-1:]
-    if book.written.keys() - texts.keys() - set(last):
+    if book.written.keys() - texts.keys() - {*[slot.key for slot in book.slots if slot.key in book.written][-1:]}:
         return None
     held = (slot for slot in book.slots if slot.key in texts)
     return {slot.key: texts[slot.key] for slot in held if _plain(texts[slot.key]) != _plain(book.text(slot))}
 
 
-def _written(book: Book, headings: Iterator[tuple[str, Slot | None]]) -> Iterator[tuple[str, Slot | None]]:
+def _written(book: Book, headings: Iterable[tuple[str, Slot | None]]) -> Iterator[tuple[str, Slot | None]]:
     """The sections that are written, and the headings above them."""
     above: list[str] = []
     for heading, slot in headings:
@@ -65,10 +85,6 @@ def _written(book: Book, headings: Iterator[tuple[str, Slot | None]]) -> Iterato
             yield from ((each, None) for each in above)
             yield heading, slot
             above = []
-
-
-def _own_headings(book: Book) -> Iterator[tuple[str, Slot | None]]:
-    yield from ()
 
 
 def _plain(text: str) -> str:

@@ -79,7 +79,9 @@ def _take_outline(revision: Revision, given: Mapping[str, Any]) -> Update:
             raise
         return {"unclear": given["outline"]}
     if "topic" in given and book.outline and book.follows(outline):  # the book has grown since its first order
-        outline = book.outline.model_copy(update={name: value for name, value in outline if value and name != "chapters"})
+        outline = book.outline.model_copy(
+            update={name: value for name, value in outline if value and name != "chapters"}
+        )
     if outline != book.outline:
         revision.lift_refusal()
         revision.replace_outline(outline)
@@ -126,7 +128,9 @@ def _note(fields: Mapping[str, Any]) -> str:
 
 def _label(book: Book, chapter: object) -> str:
     if str(chapter) not in book.labels:
-        raise InputError(f"The book has no chapter {chapter!r:.40}. Name one by its number, or its title if it has none.")
+        raise InputError(
+            f"The book has no chapter {chapter!r:.40}. Name one by its number, or its title if it has none."
+        )
     return str(chapter)
 
 

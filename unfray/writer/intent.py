@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from unfray.writer.book import Book
-from unfray.writer.numbers import COUNT, MENTION, Sizes, sizes_in, value, without_mentions
+from unfray.writer.sizes import COUNT, MENTION, Sizes, sizes_in, value, without_mentions
 
 Verb = Literal["new_book", "go_on", "change_outline", "rewrite", "add", "delete", "undo", "yes", "no", "unsure"]
 
@@ -28,9 +28,10 @@ _POLITE = re.compile(
 _CLAUSE = re.compile(r"[，。！？；：;:!?\n…—]+|[.,](?!\d)| - ")
 _HOW_MANY = rf"(?P<count>{COUNT}|\ban?\b|another)"
 _CHAPTERS = rf"(?:{_HOW_MANY}个?新?的?章节?|{_HOW_MANY.replace('count', 'many')}? ?(?:more |new |extra )?chapters?)"
-_WRITE, _NEAR = "(?:再|继续|接着)?(?:写|来|续写)", "[之以]?(?P<side>[前后])[面边]?"
+_WRITE, _NEAR = "(?:再|先|继续|接着)?(?:写|来|续写)", "[之以]?(?P<side>[前后])[面边]?"
 _ADD = f"(?:{_WRITE}|再?(?:加上?|增加|添加|新增|插入?|补充?))"
 _REWRITE, _DELETE = "(?:重写|改写|重新写|重新生成|重来|修改|润色|改)", "(?:删[除掉去]?|去掉|拿掉|移除)"
+_TOLD = "(?P<told> (?:where|in which|about) .*)?"
 _FORMS: list[tuple[Verb, str]] = [  # each must match a whole clause, in which § stands for the chapters that it names
     ("yes", r"好的?|是的?|对|行|嗯|可以|确定|确认|同意|批准|没问题|y(?:es|eah|ep)?|ok(?:ay)?|sure|approved?|do it"),
     ("no", r"不[要用是对行]?|别|算|否|取消|no(?:pe)?|cancel|never mind|leave it"),
@@ -42,10 +43,10 @@ _FORMS: list[tuple[Verb, str]] = [  # each must match a whole clause, in which �
     ("undo", r"(?:undo|revert)(?: that| it| this| (?:the|my) last (?:change|step|edit))?"),
     ("rewrite", rf"{_REWRITE}§|[把将]?§再?{_REWRITE}|(?:re-?write|redo|revise|regenerate|rework) §|write § again"),
     ("delete", rf"{_DELETE}§|[把将]?§都?(?:{_DELETE}|不要)|(?:delete|remove|drop|scrap) §"),
-    ("add", rf"(?:{_ADD}|add ){_CHAPTERS}(?P<told> (?:where|in which|about) .*)?"),
+    ("add", rf"(?:{_ADD}|add ){_CHAPTERS}{_TOLD}"),
     ("add", rf"在?§{_NEAR}{_ADD}{_CHAPTERS}"),
     ("add", rf"在?§(?:和§)?之间{_ADD}{_CHAPTERS}"),
-    ("add", rf"(?:add|insert|write) {_CHAPTERS} (?:(?P<side>before|after) §|between §)(?P<told> (?:where|in which|about) .*)?"),
+    ("add", rf"(?:add|insert|write) {_CHAPTERS} (?:(?P<side>before|after) §|between §){_TOLD}"),
     ("change_outline", r"(?:修改|调整|改|重写|重新[写列])大纲|[把将]?大纲再?(?:修改|调整|改|重写)(?P<told>.*)"),
     ("change_outline", r"(?:change|revise|update|edit|redo) the outline(?P<told> .*)?"),
 ]

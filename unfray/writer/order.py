@@ -11,23 +11,24 @@ from unfray.messages.marks import as_json
 from unfray.text import is_chinese, length
 from unfray.writer.book import USUAL_CHAPTER, Genre
 from unfray.writer.manuscript import Chapter, read_manuscript
-from unfray.writer.numbers import Sizes, sizes_in
-from unfray.writer.outline import Outline
+from unfray.writer.outline import Outline, Section
+from unfray.writer.sizes import Sizes, sizes_in
 from unfray.writer.state import Order
 
 _USUAL_LENGTH = {"tutorial": 3000, "novel": 6000}
+_FEWEST_BY_DEFAULT = 3  # chapters, where only their length is given
 _LONGEST_BY_DEFAULT = 10_000  # of a new chapter, where a manuscript is one long text
 _MOST = {"length": 5_000_000, "chapter_length": 100_000, "chapters": 2000, "add_chapters": 2000, "count": 2000}
 _KINDS = re.compile(
     r"(?i)(?P<novel>\b(?:novel|novella|story|tale|fiction|thriller|whodunit|fable|saga|protagonist)\b"
     r"|小说|故事|童话|寓言|网文|主角|主人公|[男女]主|武侠|仙侠|玄幻|言情|悬疑)"
-    r"|(?P<tutorial>\b(?:tutorial|guide|handbook|manual|textbook|primer|lessons?|how to|introduction to|for beginners)\b"
-    r"|教程|指南|手册|教材|讲义|课程|攻略|入门|详解|讲解|实战)"
+    r"|(?P<tutorial>\b(?:tutorial|guide|handbook|manual|textbook|primer|lessons?|how to|introduction to)\b"
+    r"|\bfor beginners\b|教程|指南|手册|教材|讲义|课程|攻略|入门|详解|讲解|实战)"
 )
 
 
 def kinds_named(topic: str) -> list[Genre]:
-    """Those that the words name, the likelier first: a phrase's main noun comes last in Chinese, and first in English."""
+    """Those that the words name, the likelier first: the main noun comes last in Chinese, and first in English."""
     named: list[Genre] = ["novel" if found["novel"] else "tutorial" for found in _KINDS.finditer(topic)]
     return list(dict.fromkeys(named[::-1] if is_chinese(topic) else named))
 
@@ -36,7 +37,7 @@ def new_order(given: Mapping[str, Any], said: str, *, sizes: Sizes | None = None
     """From the input's fields. Those that are left out are read from the topic's words, or are the usual."""
     if not (topic := str(given.get("topic") or said).strip()):
         raise InputError("The topic is empty. Give it as `topic`, or as a message.")
-    kind: Genre = given.get("kind") or next(iter(kinds_named(topic)), "tutorial")
+    kind: Any = given.get("kind") or next(iter(kinds_named(topic)), "tutorial")
     if kind not in _USUAL_LENGTH:
         raise InputError(f"The kind is tutorial or novel, not {kind!r}.")
     outline = None if given.get("outline") is None else Outline.read(given["outline"], kind)
@@ -45,7 +46,7 @@ def new_order(given: Mapping[str, Any], said: str, *, sizes: Sizes | None = None
     if outline:
         outline.title, chapters = outline.title or topic, max(given.get("chapters") or 0, len(outline.chapters))
     if each:
-        chapters = chapters or max(1, round((total or _USUAL_LENGTH[kind]) / each))
+        chapters = chapters or max(1 if total else _FEWEST_BY_DEFAULT, round((total or _USUAL_LENGTH[kind]) / each))
         total, each = (total, None) if total and not given.get("chapter_length") else (chapters * each, each)
     elif chapters and not total and not given.get("chapters") and not outline:
         total = chapters * USUAL_CHAPTER[kind][is_chinese(topic)]
@@ -71,7 +72,7 @@ def order_to_continue(given: Mapping[str, Any]) -> tuple[Order, list[Chapter]]:
     title = found.title or str(given.get("topic") or own[0].title)
     order = new_order({**given, "topic": given.get("topic") or title, "kind": given.get("kind") or "novel"}, "")
     plan = Outline.model_validate(order["outline"]) if order["outline"] else Outline(chapters=own)
-    entries = [*own, *(chapter for chapter in plan.chapters if chapter.title not in titles)]
+    entries = [*own, *(flat(chapter) for chapter in plan.chapters if chapter.title not in titles)]
     chapters = max(count_in(given, "chapters") or 0, len(entries) + (count_in(given, "add_chapters") or 0))
     lengths = [length(each.text) for each in found.chapters]
     each = order["chapter_length"] or min(max(median_high(lengths), 100), _LONGEST_BY_DEFAULT)
@@ -90,6 +91,12 @@ def order_to_continue(given: Mapping[str, Any]) -> tuple[Order, list[Chapter]]:
         "opening": found.front,
     }
     return order, found.chapters
+
+
+def flat(chapter: Section) -> Section:
+    """A chapter that is written whole, from the notes of all its sections."""
+    summary = " ".join(filter(None, [chapter.summary, "; ".join(map(Section.line, chapter.sections))]))
+    return chapter.model_copy(update={"summary": summary, "sections": []})
 
 
 def digests_of(given: Mapping[str, Any]) -> dict[str, str]:

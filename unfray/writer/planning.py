@@ -10,6 +10,7 @@ from unfray.models.structured import CUT_OFF
 from unfray.text import Phrase, one_line
 from unfray.writer.book import USUAL_CHAPTER, Book
 from unfray.writer.intent import mentioned
+from unfray.writer.order import flat
 from unfray.writer.outline import Outline, Section
 
 _BATCH, _TRIES, _SHORTEST_SECTION = 10, 3, 120
@@ -124,7 +125,10 @@ class WriteOutline(Action):
         sections = min(6, max(1, round(book.length / total / (450 if book.is_chinese else 280))))
         near = 0 if self._titles_only else 5
         told = {places(book)[slot.at[0]]: book.notes(slot).get("summary") for slot in book.slots}  # as it was written
-        lines = {number: f"{each.title}: {told[number]}" if told.get(number) else each.line() for number, each in held.items()}
+        lines = {
+            number: f"{each.title}: {told[number]}" if told.get(number) else each.line()
+            for number, each in held.items()
+        }
         known = [f"{n}. {lines[n] if abs(n - batch[0]) <= near else held[n].title}" for n in sorted(held)]
         known = [*_setting(head), *known] if head else []
         return await self.aask(
@@ -150,14 +154,18 @@ class ReviseOutline(Action):
         unwritten = [label for label in book.labels if not book.is_begun(label)]
         named = [label for labels in mentioned(self.note, book)[1] for label in labels if label in unwritten]
         # A prologue has no number, so the model is given one for it.
-        numbers = {int(label) if label.isdecimal() else len(chapters) + at: label for at, label in enumerate(chapters, 1)}
+        numbers = {
+            int(label) if label.isdecimal() else len(chapters) + at: label for at, label in enumerate(chapters, 1)
+        }
         asked = [number for number, label in numbers.items() if label in (named or unwritten)]
         for batch in (asked[start : start + _BATCH] for start in range(0, len(asked), _BATCH)):
             others = (f"{n}. {one_line(chapters[label].line(), 100)}" for n, label in numbers.items() if n not in batch)
             part = await self.aask(
                 book.brief and book.say(BRIEF, brief=book.brief),
                 book.say(_SO_FAR, lines="\n".join([*_setting(outline), *others])),
-                book.say(_CHANGE, note=self.note, lines="\n".join(f"{n}. {_whole(chapters[numbers[n]])}" for n in batch)),
+                book.say(
+                    _CHANGE, note=self.note, lines="\n".join(f"{n}. {_whole(chapters[numbers[n]])}" for n in batch)
+                ),
                 result=_shape(book, len(batch)),
             )
             outline = _with_cast(outline, part)
@@ -180,10 +188,9 @@ def _affordable(book: Book, chapter: Section, total: int, volume: str) -> Sectio
     """A chapter is written whole if it is a novel's, has one section, or has more than its length can bear."""
     chapter = chapter.model_copy(update={"volume": volume, "numbered": True})
     leaves = sum(not entry.sections for _, entry in Outline(chapters=[chapter]).walk())
-    if book.kind == "tutorial" and 1 < leaves <= book.length / total / _SHORTEST_SECTION:
+    if book.kind == "tutorial" and book.opening is None and 1 < leaves <= book.length / total / _SHORTEST_SECTION:
         return chapter
-    summary = " ".join(filter(None, [chapter.summary, "; ".join(map(Section.line, chapter.sections))]))
-    return chapter.model_copy(update={"summary": summary, "sections": []})
+    return flat(chapter)
 
 
 def _volume_at(place: int, held: dict[int, Section]) -> str:

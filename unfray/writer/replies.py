@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from unfray.text import Phrase, counted, one_line
 from unfray.writer.book import Book
 from unfray.writer.intent import Intent
-from unfray.writer.numbers import Sizes
+from unfray.writer.sizes import Sizes
 
 WHAT_BOOK = Phrase(
     'What shall I write? For example: "a detective story in 8 chapters, 17,000 words".',

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.messages import BaseMessage
 
@@ -17,20 +17,20 @@ from unfray.text import length
 from unfray.writer import replies
 from unfray.writer.book import Book
 from unfray.writer.fields import revised
-from unfray.writer.numbers import Sizes, sizes_in
-from unfray.writer.order import capped, kinds_named, new_order, order_to_continue
+from unfray.writer.order import capped, digests_of, kinds_named, new_order, order_to_continue
 from unfray.writer.outline import UnclearOutline
-from unfray.writer.revision import section
+from unfray.writer.revision import Revision, section
+from unfray.writer.sizes import Sizes, sizes_in
 from unfray.writer.state import Order, WriterState
 from unfray.writer.steering import answered, reply, steered
-from unfray.writer.understanding import intent_of, kind_ordered
+from unfray.writer.understanding import intent_of, kind_ordered, outline_meant
 
 _BARE_SUBJECT = 3  # words. A topic this short, such as "MySQL", is a tutorial's
 
 
 def awaits_understanding(state: WriterState) -> bool:
     unread = (m for m in state["messages"] if type_of(m) == "human" and not marks_of(m).get("read"))
-    return bool(state.get("undecided")) or any(unread)
+    return bool(state.get("undecided") or state.get("unclear")) or any(unread)
 
 
 @dataclass
@@ -51,7 +51,8 @@ class Requests:
                 return self._capped(update | await offload(_continued, state, is_asked=bool(new)))
             topic = state.get("topic") or state.get("undecided")
             order = self._capped(_ordered({**state, "topic": topic}, _said(new)))  # so a mistake costs no call
-        if topic and (_knows_kind(state, topic) or length(topic) <= _BARE_SUBJECT or state.get("outline")):
+        is_plain = topic and (_knows_kind(state, topic) or length(topic) <= _BARE_SUBJECT or state.get("outline"))
+        if is_plain and not order["unclear"]:
             return update | order | _read(new, order)
         return update | {"undecided": topic}
 
@@ -66,6 +67,8 @@ class Requests:
                 update = {"offer": None} | steered(state, intent)
             else:
                 update = {}
+            if text := update.get("unclear") or state.get("unclear"):
+                update |= await self._arranged(text, cast(WriterState, {**state, **update, "messages": []}), step)
             return self._capped(update) | _read(new, update)
 
     async def _first_order(self, state: WriterState, step: Step, said: str) -> Update:
@@ -86,6 +89,13 @@ class Requests:
                 return reply(replies.WHICH_KIND.like(topic), {"said": topic})
             given["kind"] = kind if kind in ("novel", "tutorial") else None
         return _ordered(given, "", sizes)
+
+    async def _arranged(self, text: str, state: WriterState, step: Step) -> Update:
+        """The model's reading of an unclear outline is never written from before the author has seen it."""
+        revision = Revision(state)
+        revision.replace_outline(await outline_meant(text, revision.before.kind, step.caller, self.models))
+        revision.order["digests"] = digests_of({"outline": text})
+        return revision.continued() | {"unclear": None, "review_outline": True}
 
     def _capped(self, update: Update) -> Update:
         if "order" in update:
@@ -109,7 +119,9 @@ def _continued(state: WriterState, *, is_asked: bool) -> Update:
     order, chapters = order_to_continue(state if says_how else {**state, "add_chapters": 1})
     empty = Book.with_sections(order, {})
     own = {
-        slot.key: section(empty, slot, each.text, heading=each.heading, asked=length(each.text), edited=True)
+        slot.key: section(
+            empty, slot, each.text, heading=each.heading, first_key=slot.key, asked=length(each.text), edited=True
+        )
         for slot, each in zip(empty.slots, chapters, strict=False)
     }
     return _begun(order, Book.with_sections(order, own)) | {"messages": list(own.values())}
@@ -140,6 +152,6 @@ def _read(new: Sequence[BaseMessage], update: Update) -> Update:
 
 
 def _undone_if_refused(state: WriterState, step: Step, new: Sequence[BaseMessage]) -> AbstractContextManager[None]:
-    before: Update = dict.fromkeys(("kind", "length", "chapters", "chapter_length", "language", "undecided"))
+    before: Update = dict.fromkeys([*Sizes._fields, "kind", "language", "undecided", "unclear"])
     before["outline"] = state["order"]["outline"] if "order" in state else None
     return step.undone_if_refused(new, before, last_node="finish")

@@ -11,6 +11,7 @@ from unfray.errors import InputError
 from unfray.messages.marks import Marks, marked, marks_of, stamped, text_of
 from unfray.runtime.channels import Update
 from unfray.writer.book import Book, Slot
+from unfray.writer.house_style import laid_out
 from unfray.writer.outline import Outline
 from unfray.writer.state import Change, Order, WriterState
 
@@ -133,7 +134,7 @@ class Revision:
         return self.update()
 
     def update(self) -> Update:
-        fields = {"order": self.order, "outline": self.order["outline"], "brief": self.order["brief"]}
+        fields: Update = {"order": self.order, "outline": self.order["outline"], "brief": self.order["brief"]}
         fields |= {"notes": self.notes, "refused": self.refused, "shifts": self._shifts, "history": self._history}
         return {name: value for name, value in fields.items() if value != self._state.get(name, ...)} | {
             "messages": self._messages()
@@ -141,7 +142,7 @@ class Revision:
 
     def _touch(self, slot: Slot, *, shifts: bool, is_deleted: bool = False) -> None:
         book, old = self.before, self.before.written.get(slot.key)
-        self._touched[slot.key] = old and {"text": text_of(old), "marks": dict(marks_of(old))}
+        self._touched[slot.key] = {"text": text_of(old), "marks": dict(marks_of(old))} if old else None
         later = [str(book.written[each.key].id) for each in book.slots if each.at > slot.at and book.notes(each)]
         if shifts and old and later and (notes := book.notes(slot)):
             self._shifts.append({"section": None if is_deleted else old.id, "before": notes, "later": later})
@@ -175,10 +176,11 @@ def section(book: Book, slot: Slot, text: str, **marks: Unpack[Marks]) -> AIMess
     """The message that holds a section. It takes the place of any earlier version."""
     old = book.written.get(slot.key)
     if old and "heading" in marks_of(old):
-        marks["heading"] = marks_of(old)["heading"]
+        marks["heading"], marks["first_key"] = marks_of(old)["heading"], marks_of(old)["first_key"]
     name = old.id if old else _free_id(slot, [each.id for each in book.written.values()])
-    is_verbatim = book.opening is not None and marks.get("edited")
-    message = AIMessage(text if is_verbatim else text.strip(), id=name, name=book.name(slot.at, slot.entry))
+    if book.opening is None or not marks.get("edited"):
+        text = text.strip() if book.opening is None else laid_out(book, text)
+    message = AIMessage(text, id=name, name=book.name(slot.at, slot.entry))
     return marked(marked(stamped(message), section=slot.key, calls=0), **marks)
 
 

@@ -8,9 +8,9 @@ from unfray.text import Phrase
 from unfray.writer import replies
 from unfray.writer.book import Book
 from unfray.writer.intent import Intent, mentioned, plain_intent
-from unfray.writer.numbers import MENTION, Sizes
 from unfray.writer.order import count_in
 from unfray.writer.revision import Revision
+from unfray.writer.sizes import MENTION, Sizes
 from unfray.writer.state import Offer, Scope, WriterState
 
 _NEW_END = Phrase("The story must now end in chapter {number}.", "故事现在要在第{number}章结束。")

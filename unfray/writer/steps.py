@@ -17,14 +17,12 @@ from unfray.runtime.step import Step
 from unfray.sync_bridge import offload
 from unfray.text import Phrase, language_rule
 from unfray.writer import Outline, UpdateLedger, WriteOutline, WriteSection, replies
-from unfray.writer.arranging import ArrangeOutline
 from unfray.writer.book import Book, Slot
 from unfray.writer.document import document_of
 from unfray.writer.impact import FindAffected
 from unfray.writer.intent import Intent
 from unfray.writer.ledger import merged_cast
 from unfray.writer.order import capped, digests_of
-from unfray.writer.outline import UnclearOutline
 from unfray.writer.phrases import recurring_phrases
 from unfray.writer.planning import ReviseOutline, places
 from unfray.writer.requests import awaits_understanding
@@ -52,7 +50,7 @@ def next_step(state: WriterState) -> str:
     due = _due(book, state)
     if due and due[0] == "ledger":  # first, so that an outline knows what was written
         return "ledger"
-    if not book.is_outlined or "outline" in state["notes"] or state.get("unclear"):
+    if not book.is_outlined or "outline" in state["notes"]:
         return "outline"
     if is_under_review(state, book):
         return "review"
@@ -82,8 +80,6 @@ class Writer:
 
     async def outline(self, state: WriterState, step: Step) -> Update:
         revision = Revision(state)
-        if text := state.get("unclear"):
-            return await self._arranged(text, revision, state, step)
         book, note = revision.before, revision.notes.pop("outline", "")
         action = ReviseOutline(book=book, note=note) if book.is_outlined else WriteOutline(book=book, note=note)
         outline = await self._act(action, book, state, step, "outline")
@@ -96,18 +92,6 @@ class Writer:
         if book.is_outlined and state.get("by_message"):
             update["messages"].append(stamped(AIMessage(replies.new_entries(book, after))))
         return update
-
-    async def _arranged(self, text: str, revision: Revision, state: WriterState, step: Step) -> Update:
-        """The model's reading of an unclear outline is never written from before the author has seen it."""
-        book = revision.before
-        try:
-            outline = await self._act(ArrangeOutline(text=text, kind=book.kind), book, state, step, "outline")
-        except UnclearOutline:
-            step.if_stopped = lambda: {"outline": state["order"]["outline"], "unclear": None if book.outline else text}
-            raise
-        revision.replace_outline(outline)
-        capped(revision.order, self.max_length)
-        return revision.continued() | {"unclear": None, "review_outline": True}
 
     async def review(self, state: WriterState, step: Step) -> Update:
         book = Book.of(state)

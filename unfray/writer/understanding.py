@@ -5,13 +5,17 @@ from typing import Literal, TypeVar
 
 from pydantic import BaseModel
 
+from unfray.actions import BaseRole
+from unfray.actions.context import ActionContext
 from unfray.errors import Fault, ModelError
 from unfray.memory.asking import ask_for
 from unfray.models.call import Caller
 from unfray.models.endpoint import Models
 from unfray.text import Phrase, one_line
+from unfray.writer.arranging import ArrangeOutline
 from unfray.writer.book import Book, Genre
 from unfray.writer.intent import Intent, Verb, is_talk, mentioned, resizing_in
+from unfray.writer.outline import Outline
 
 T = TypeVar("T", bound=BaseModel)
 
@@ -68,7 +72,7 @@ class _Wish(BaseModel):
 async def kind_ordered(said: str, caller: Caller, models: Models) -> Genre | Literal["unclear", "none"] | None:
     """None if the model gave no answer."""
     found = await _answer(_Kind, caller, models, _EDITOR.like(said), _WHICH_KIND.like(said).format(said=said))
-    return found and found.kind
+    return found.kind if found else None
 
 
 async def intent_of(said: str, book: Book, caller: Caller, models: Models) -> Intent:
@@ -99,6 +103,11 @@ async def intent_of(said: str, book: Book, caller: Caller, models: Models) -> In
         case "go_on":
             intent.note = ""
     return intent
+
+
+async def outline_meant(text: str, kind: Genre, caller: Caller, models: Models) -> Outline:
+    with ActionContext(caller, models, BaseRole(system_prompt=_EDITOR.like(text))).entered():
+        return await ArrangeOutline(text=text, kind=kind).run()
 
 
 def _chapters(book: Book) -> str:

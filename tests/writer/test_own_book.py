@@ -1,0 +1,57 @@
+import pytest
+
+from unfray import UnfrayError
+from unfray.testing import Failure
+
+BODY = "　　沈默推开门，雨还在下。他把伞靠在墙边，点了一支烟。\r\n　　“你来了。”她说，  没有回头。\r\n"
+CHINESE = "《雨城》\r\n作者：某人\r\n\r\n" + "\r\n".join(
+    f"第{n}章　{t}\r\n\r\n{BODY * 3}" for n, t in ("一来", "二信", "三火")
+)
+ENGLISH = (
+    "# Salt\n\n## Chapter One: Ebb\n\nMara *waited*.\n\nThe tide went out.\n\n## Chapter Two: Flood\n\nIt came back."
+)
+
+
+def test_a_manuscript_goes_on_in_its_own_form_and_stays_verbatim(desk):
+    document = desk(manuscript=CHINESE)["document"]
+    new = document.removeprefix(CHINESE)
+    assert document.startswith(CHINESE) and new.startswith("\r\n第四章　") and "\r\n\r\n　　" in new
+    assert "\n" not in new.replace("\r\n", "") and "没有回头" in desk.prompts[-2]
+
+
+def test_one_in_markdown_does_too(desk):
+    document = desk(manuscript=ENGLISH, add_chapters=2)["document"]
+    assert document.startswith(ENGLISH + "\n\n## Chapter Three: ") and "\n\n## Chapter Four: " in document
+
+
+def test_its_cast_and_ledger_are_built_first_and_resumably(desk):
+    calls = []
+
+    def notes(request):
+        calls.append(request)
+        people = [{"name": "沈默", "description": "侦探", "relations": ""}]
+        return Failure(402) if len(calls) == 3 else {"summary": f"笔记{len(calls)}", "people": people}
+
+    desk.answers["people"] = notes
+    with pytest.raises(UnfrayError):
+        desk(manuscript=CHINESE)
+    state = desk(manuscript=CHINESE)
+    assert [state["ledger"][key]["summary"] for key in "123"] == ["笔记1", "笔记2", "笔记4"]
+    assert state["cast"][0]["name"] == "沈默" and len(state["report"]) == 4
+
+
+def test_a_message_beside_it_says_how_it_goes_on(desk):
+    assert len(desk("她失踪了", manuscript=CHINESE)["report"]) == 4 and "她失踪了" in desk.prompts[-2]
+
+
+def test_an_insertion_changes_only_the_numbers_after_it_and_undo_restores_them(desk):
+    before = desk(manuscript=CHINESE)["document"]
+    document = desk(insert={"after": 1})["document"]
+    assert f"第一章　来\r\n\r\n{BODY * 3}\r\n第二章　" in document and f"第三章　信\r\n\r\n{BODY * 3}" in document
+    assert "第五章　" in document and desk(undo=True)["document"] == before
+
+
+def test_an_empty_one_is_refused(desk):
+    with pytest.raises(UnfrayError, match="empty"):
+        desk(manuscript=" \n")
+    assert desk.model.requests == []
