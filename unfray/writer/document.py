@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from unfray.text import well_formed
 from unfray.writer.book import Book, Slot
 from unfray.writer.downloads import Format, converted
-from unfray.writer.house_style import as_markdown, own_headings
+from unfray.writer.house_style import as_markdown, line_end, own_headings
 
 
 def document_of(book: Book) -> str:
@@ -66,7 +66,9 @@ def edits_in(book: Book, document: str, *, unsaved: int = 0) -> dict[str, str] |
             bodies.append((above, rest[: found.start()]))
             rest, above = rest[found.end() :], slot
     bodies.append((above, rest))
-    texts = {slot.key: text.strip("\n") + "\n" if is_own else text.strip() for slot, text in bodies if slot}
+    texts = {slot.key: text.strip() for slot, text in bodies if slot}
+    if is_own:  # its indents and line ends stay
+        texts = {slot.key: (text.strip("\n") + "\n").replace("\n", line_end(book)) for slot, text in bodies if slot}
     if any(text.strip() for slot, text in bodies if not slot) or len(book.written.keys() - texts.keys()) > unsaved:
         return None
     if book.written.keys() - texts.keys() - {*[slot.key for slot in book.slots if slot.key in book.written][-1:]}:

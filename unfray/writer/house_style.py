@@ -15,7 +15,7 @@ def own_headings(book: Book) -> Iterator[tuple[str, Slot]]:
     """The author's, verbatim. Only an insertion or a deletion changes the numbers that follow it."""
     own = [(slot, _heading_of(book, slot)) for slot in book.slots if _heading_of(book, slot) is not None]
     sample = next((heading for slot, heading in reversed(own) if slot.entry.numbered), None) or ""
-    end = _line_end(book)
+    end = line_end(book)
     number = before = shift = restart = 0
     for slot in book.slots:
         heading, title = _heading_of(book, slot), "" if slot.entry.is_untitled else slot.entry.title
@@ -51,7 +51,7 @@ def laid_out(book: Book, text: str) -> str:
     sample = _sample(book)
     found = _PARAGRAPH.findall(sample)
     indent = Counter(indent for indent, _ in found).most_common(1)[0][0] if found else ""
-    end = _line_end(book)
+    end = line_end(book)
     is_spaced = len(found) < 2 or any(gap.count("\n") == 2 for _, gap in found[:-1])
     rows = (indent + row.strip() for row in text.splitlines() if row.strip())
     return (end * (1 + is_spaced)).join(rows) + end
@@ -66,5 +66,5 @@ def _sample(book: Book) -> str:
     return next(filter(str.strip, own), "")[:5000]
 
 
-def _line_end(book: Book) -> str:
+def line_end(book: Book) -> str:
     return "\r\n" if "\r\n" in _sample(book) else "\n"
