@@ -71,7 +71,7 @@ def wrapped_tool_node(spec: AgentSpec, wrap: WrapTool | None) -> Node:
             raise
         except Exception as error:
             output = task.result_of(error)
-        return _as_updates(output, call, task.preface, task.usage)
+        return _as_updates(output, call, task.edited, task.usage)
 
     return task_node(tools, "tools")
 
@@ -84,7 +84,8 @@ class ToolTask:
     ) -> None:
         self.spec, self.state, self.config, self.call, self._earlier = spec, state, config, call, earlier
         self.usage = attempts.used(earlier, call["id"])
-        self.preface, self.has_begun = "", False
+        self.edited: dict[str, Any] | None = None  # the arguments, if a person changed them
+        self.has_begun = False
         self.errors: list[Exception] = []  # those that the tool itself raised, which the model is told of
         self._decisions: dict[str, Decision] = {}
 
@@ -94,15 +95,16 @@ class ToolTask:
             known = ", ".join(name for name in self.spec.toolbox if name not in self.spec.own_schemas) or "none"
             return _failure(call, f"Error: there is no tool named {call['name']!r}. The tools are: {known}.")
         if not is_repeatable(tool) and self.call["id"] in attempts.begun(self._earlier):
-            return _failure(call, attempts.UNKNOWN)
+            return marked(_failure(call, attempts.UNKNOWN), outcome="unknown")
         inputs = self.spec.inputs[tool.name] if tool is self.spec.toolbox.get(tool.name) else inputs_of(tool)
         try:
             arguments = checked(call["args"], inputs.schema, inputs.injections)
             decision = self._decision(tool.name, arguments)
             if decision.verdict == "reject":
-                return _failure(call, f"The user rejected this call, so it did not run. {decision.reason}".strip())
+                notice = f"The user rejected this call, so it did not run. {decision.reason}".strip()
+                return marked(_failure(call, notice), outcome="rejected")
             if decision.verdict == "edit":
-                self.preface = f"[The user changed the arguments to {as_json(decision.edited)}]\n"
+                self.edited = decision.edited
                 arguments = checked(decision.edited, inputs.schema, inputs.injections)
         except ToolError as refusal:
             return _failure(call, f"Error: {refusal}")
@@ -121,7 +123,7 @@ class ToolTask:
             watch.run.cancelled.set()
             log.warning("The tool %s timed out after %g s.", tool.name, self.spec.tool_timeout)
             notice = f"Error: the tool timed out after {self.spec.tool_timeout:g} s, so its outcome is unknown."
-            return _failure(call, notice)
+            return marked(_failure(call, notice), outcome="unknown")
         except ToolError as refusal:
             return _failure(call, _reported(refusal, tool.name))
         except Exception as error:
@@ -191,7 +193,7 @@ def _reported(error: Exception, name: str) -> str:
     return text
 
 
-def _as_updates(output: Any, call: dict[str, Any], preface: str, usage: Usage) -> Any:
+def _as_updates(output: Any, call: dict[str, Any], edited: dict[str, Any] | None, usage: Usage) -> Any:
     """What a tool returned, as state updates whose last message is the call's result."""
     commands: list[Command[Any]] = []
     messages: list[BaseMessage] = []
@@ -209,8 +211,9 @@ def _as_updates(output: Any, call: dict[str, Any], preface: str, usage: Usage) -
     result.name = result.name or call["name"]
     if isinstance(result.content, list) and any(isinstance(part, str) for part in result.content):
         result.content = as_json(result.content)  # LangChain takes a list of strings for the parts of a message
-    if preface:
-        content = result.content
+    if edited is not None:
+        preface, content = f"[The user changed the arguments to {as_json(edited)}]\n", result.content
+        result = marked(result, edited_args=edited)
         result.content = (
             preface + content if isinstance(content, str) else [{"type": "text", "text": preface.strip()}, *content]
         )

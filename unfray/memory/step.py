@@ -28,6 +28,7 @@ from unfray.models.call import Caller
 from unfray.models.endings import is_good
 from unfray.models.endpoint import Endpoint, Models
 from unfray.models.remedies import Findings
+from unfray.runs import announce
 from unfray.sync_bridge import offload
 
 if TYPE_CHECKING:
@@ -175,9 +176,11 @@ class MemoryStep:
         if memory.summary:
             now = Progress(now.summary, _bookmark(messages[start:], fold.get("summarising")), fold.get("declined", 0))
             if not fold.get("out_of_calls"):
+                announce(caller.config, {"type": "summarising", "done": False})
                 now = await summarise(
                     caller, self.summary_models, now, leaving, tokens=shares.summary, budget=memory.max_tokens
                 )
+                announce(caller.config, {"type": "summarising", "done": True})
                 _note_progress(state, messages[start:], now)
         if not state["messages_offset"] and any(now.read):
             read = Place(start + now.read.at, now.read.skip)

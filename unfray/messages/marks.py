@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any, NotRequired, TypeVar, Unpack, cast
+from typing import Any, Literal, NotRequired, TypeVar, Unpack, cast
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from typing_extensions import TypedDict
@@ -47,7 +47,12 @@ class Marks(TypedDict, total=False):
     forgotten: bool  # it is the blank that a forgotten message has left
     reviewed: str  # a person's verdict
     as_sent: int  # a checksum of the question as it was before middleware changed it
-    usage: Mapping[str, Any]  # of the model calls that a tool made
+    attached: list[str]  # the names of the files that the server made the last parts of its content
+
+    # On a tool's result
+    usage: Mapping[str, Any]  # of the model calls that the tool made
+    outcome: Literal["unknown", "not_run", "rejected"]  # where an error does not mean that the tool ran and failed
+    edited_args: dict[str, Any]  # those that a person put in place of the model's
 
     # On a model's reply
     model_name: str

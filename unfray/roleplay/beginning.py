@@ -18,10 +18,13 @@ from unfray.runtime.channels import Update
 from unfray.runtime.step import Step
 from unfray.text import Phrase
 
+RENEW_CAPS = "__unfray_renew_caps"  # in `configurable`: a play that has reached a cap goes on, and the caps count anew
+RENEWED_ENDINGS = (StopReason.MAX_ROUNDS, StopReason.MAX_TOKENS)
+
 _ROLES = {"assistant_role_name": Phrase("specialist", "专家"), "user_role_name": Phrase("client", "委托人")}
 _INPUT_MARKS = cast(Marks, ROLEPLAY.input_marks)
 # A new run may go on from these endings.
-_PASSING = (StopReason.MAX_ROUNDS, StopReason.MAX_TOKENS, StopReason.EMPTY_REPLY, *CUT_OFF, None)
+_PASSING = (*RENEWED_ENDINGS, StopReason.EMPTY_REPLY, *CUT_OFF, None)
 
 
 def begin_run(spec: PlaySpec, state: PlayState, step: Step) -> Update:
@@ -38,6 +41,8 @@ def begin_run(spec: PlaySpec, state: PlayState, step: Step) -> Update:
     last = last_turn(state["messages"])
     if last and marks_of(last).get("as_input") and last.id != state.get("last_input"):
         return update | _instructed(state, last)
+    if state["ending"] in RENEWED_ENDINGS and step.config["configurable"].get(RENEW_CAPS):
+        return update | ended(None) | {"deliverable": None, "allowed_from": [state["rounds"], tokens_used(state)]}
     ending = spec.cap_reached(state) if state["ending"] in _PASSING else StopReason(str(state["ending"]))
     return update | ended(ending) | ({} if ending else {"deliverable": None})
 

@@ -10,7 +10,7 @@ from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple, PendingWrite
 
-from unfray.messages.marks import calls_of, stamped
+from unfray.messages.marks import calls_of, marked, stamped
 from unfray.runs import Usage, checkpoint_of, total
 from unfray.store.saver import config_of
 from unfray.sync_bridge import call_sync_or_async
@@ -67,8 +67,10 @@ def closing_results(cut_off: CheckpointTuple, messages: Sequence[Any]) -> list[B
     is_before_tools = any(name.endswith(".after_model") for name in cut_off.checkpoint["channel_values"])  # in a hook
 
     def result(call: dict[str, Any]) -> BaseMessage:
-        text = NOT_RUN if is_before_tools or call["id"] in not_run else UNKNOWN
-        return stamped(ToolMessage(text, tool_call_id=call["id"] or "", name=call["name"], status="error"))
+        may_have_run = not (is_before_tools or call["id"] in not_run)
+        text = UNKNOWN if may_have_run else NOT_RUN
+        closing = ToolMessage(text, tool_call_id=call["id"] or "", name=call["name"], status="error")
+        return marked(stamped(closing), outcome="unknown" if may_have_run else "not_run")
 
     answered = set()
     for message in reversed(messages):

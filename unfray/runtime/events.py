@@ -49,6 +49,13 @@ class Retrying:
 
 
 @dataclass(frozen=True)
+class Summarising:
+    """Older messages are being taken into the summary, or that has ended."""
+
+    is_done: bool
+
+
+@dataclass(frozen=True)
 class Redrafting:
     """The writer tries a section again."""
 
@@ -72,14 +79,18 @@ class Finished:
     outcome: Outcome
 
 
-Event = Started | MessageDelta | StepFinished | StateChanged | Retrying | Redrafting | CustomEvent | Finished
+Event = (
+    Started | MessageDelta | StepFinished | StateChanged | Retrying | Summarising | Redrafting | CustomEvent | Finished
+)
 
 
-def announced_event(data: Any) -> Retrying | Redrafting | CustomEvent:
+def announced_event(data: Any) -> Retrying | Summarising | Redrafting | CustomEvent:
     """Read an item of the `custom` stream. Steps announce plain dicts, since any client of LangGraph may read them."""
     match data:
         case {"type": "retry", "model": model, "fault": fault, "seconds": seconds}:
             return Retrying(model, fault, seconds)
+        case {"type": "summarising", "done": is_done}:
+            return Summarising(is_done)
         case {"type": "redraft", "section": section, "try": attempt, "written": written, "wanted": wanted}:
             return Redrafting(section, attempt, written, wanted)
     return CustomEvent(data)

@@ -46,6 +46,16 @@ class Corpus:
         """Of the passages, among some of those that are shown."""
         return self._of_passages(self._occurrences(query, within, most_postings), within)
 
+    def by_coverage(self, query: Mapping[str, float], within: Mask) -> Scores:
+        """The number of terms that a passage holds, and its score as a fraction.
+
+        A term's rarity differs from corpus to corpus, so scores alone would put half a match above a whole one.
+        """
+        found = self._occurrences(query, within, np.inf)
+        scores = self._of_passages(found, within).astype(np.float64)
+        covered: Scores = np.bincount(found.document, minlength=len(within)) + scores / (1 + scores)
+        return covered
+
     def matches(self, query: Mapping[str, float], within: Mask, most_postings: float) -> Matches:
         """As `scores`, and for their sittings too."""
         found = self._occurrences(query, within, most_postings)

@@ -19,8 +19,10 @@ from unfray.server.background import BackgroundRuns
 from unfray.server.chat.routes import add_chat_routes
 from unfray.server.editing import add_editing_routes
 from unfray.server.identity import Owner, by_key, by_owner, by_user, from_header
+from unfray.server.imports import add_import_route
 from unfray.server.limits import Limits
 from unfray.server.monitoring import Metrics, MonitoringMiddleware, add_monitoring_routes
+from unfray.server.retrying import add_retry_route
 from unfray.server.route_class import identified, route_class
 from unfray.server.runnable import GraphRunnable
 from unfray.server.runs import add_run_routes
@@ -101,6 +103,9 @@ def create_app(
     add_thread_routes(threads, store, {name: each.graph for name, each in served.items()}, runs)
     add_editing_routes(threads, store, runs)
     add_run_routes(threads, store, served, runs)
+    add_retry_route(threads, store, served, runs)
+    uploads = APIRouter(route_class=route_class(limits, takes_json=False), dependencies=personal, tags=["threads"])
+    add_import_route(uploads, store, limits)
     users = APIRouter(route_class=route_class(limits), dependencies=personal, tags=["users"])
     add_user_routes(users, store, runs)
     general = APIRouter(route_class=route_class(limits))
@@ -111,11 +116,16 @@ def create_app(
     async def list_graphs() -> list[str]:
         return list(served)
 
+    @general.get("/limits", dependencies=impersonal)
+    async def read_limits() -> dict[str, int]:
+        """So that a client can refuse a file before it uploads it."""
+        return {"body_bytes": limits.body_bytes, "import_bytes": limits.import_bytes}
+
     @general.get("/", include_in_schema=False, dependencies=impersonal)
     async def index(request: Request) -> Response:
         return await page.get_response("index.html", request.scope)
 
-    for router in (threads, users, general):
+    for router in (threads, uploads, users, general):
         app.include_router(router)
     add_chat_routes(app, served, limits, personal, impersonal)
     app.mount("/page", page)

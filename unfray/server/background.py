@@ -4,8 +4,9 @@ import asyncio
 import json
 import logging
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine, Mapping
 from contextlib import aclosing, suppress
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -18,6 +19,7 @@ from unfray.runtime.events import Event, Finished, StepFinished
 from unfray.runtime.outcome import Outcome
 from unfray.runtime.runner import Runner
 from unfray.server.chunks import chunk_of, output_of
+from unfray.server.codes import CodedError, code_of
 from unfray.server.limits import GRACE_SECONDS, Limits
 from unfray.server.monitoring import Metrics
 from unfray.server.route_class import caller, http_error
@@ -25,7 +27,7 @@ from unfray.server.run_watcher import RunWatcher
 from unfray.server.served import ServedGraph, UsageMeter
 from unfray.server.wire import plain
 from unfray.store import ThreadStore
-from unfray.store.run_log import Ending, RunEvent, RunInfo, RunLog, Status
+from unfray.store.run_log import Ending, Failure, RunEvent, RunInfo, RunLog, Status
 from unfray.sync_bridge import offload, shielded
 
 _WRITE_SECONDS = 0.05  # between two writes of a run's events
@@ -36,11 +38,23 @@ _SWEEP_SECONDS = 10
 log = logging.getLogger("unfray")
 
 
+@dataclass(frozen=True)
+class RunRequest:
+    served: ServedGraph
+    thread_id: str  # as the caller knows it
+    given: Any
+    asked: Mapping[str, Any] = field(default_factory=dict)  # the context fields
+    configurable: Mapping[str, Any] = field(default_factory=dict)
+    prepare: Callable[[], Awaitable[None]] | None = None  # it changes the thread, once the run is admitted
+
+
 class BackgroundRuns:
     """Threads are given by their ids in the store, except to `start`."""
 
     def __init__(self, store: ThreadStore, limits: Limits, metrics: Metrics) -> None:
-        died = HTTPException(503, "The server that had this run has stopped. Send an empty input to go on.")
+        died = CodedError(
+            503, "server_stopped", "The server that had this run has stopped. Send an empty input to go on."
+        )
         self.log = RunLog(store, if_dead=_failure("unfinished", died))
         self.watcher = RunWatcher(self.log)
         self._limits, self._metrics = limits, metrics
@@ -54,10 +68,9 @@ class BackgroundRuns:
         if _is_running(await self.latest(thread_id)):
             raise _busy()
 
-    async def start(self, served: ServedGraph, thread_id: str, given: Any, asked: Mapping[str, Any]) -> RunInfo:
+    async def start(self, request: RunRequest) -> RunInfo:
         """It returns once the input is saved. Whatever fails before that is raised, and leaves no run."""
-        stored_id = caller().stored(thread_id)
-        return await shielded(self._start_alone(stored_id, partial(self._run, served, thread_id, given, asked)))
+        return await shielded(self._start_alone(caller().stored(request.thread_id), partial(self._run, request)))
 
     async def cancel(self, thread_id: str) -> RunInfo | None:
         """Stop the thread's run, and wait for its end. Gives the latest run."""
@@ -124,10 +137,14 @@ class BackgroundRuns:
         finally:
             waiting.cancel()
 
-    async def _run(
-        self, served: ServedGraph, thread_id: str, given: Any, asked: Mapping[str, Any], begun: asyncio.Future[RunInfo]
-    ) -> None:
-        async with served.admitted(thread_id, asked) as (runner, meter), aclosing(runner.events(given)) as events:
+    async def _run(self, request: RunRequest, begun: asyncio.Future[RunInfo]) -> None:
+        served, thread_id = request.served, request.thread_id
+        async with (
+            served.admitted(thread_id, request.asked, **request.configurable) as (runner, meter),
+            aclosing(runner.events(request.given)) as events,
+        ):
+            if request.prepare:
+                await request.prepare()
             await anext(events)
             if not (run := await offload(self.log.begin, runner.thread.id, served.name)):
                 raise _busy()
@@ -227,12 +244,13 @@ def _success(outcome: Outcome, thread_id: str) -> Ending:
 
 
 def _failure(status: Status, error: HTTPException) -> Ending:
-    data = {"status": status, "status_code": error.status_code, "message": str(error.detail)}
-    return Ending(status, _event("error", data), str(error.detail))
+    failure = Failure(code_of(error), str(error.detail))
+    data = {"status": status, "status_code": error.status_code, **failure._asdict()}
+    return Ending(status, _event("error", data), failure)
 
 
 def _busy() -> HTTPException:
-    return HTTPException(409, "A run is in progress on this thread. Wait for its end, or cancel it.")
+    return CodedError(409, "busy", "A run is in progress on this thread. Wait for its end, or cancel it.")
 
 
 def _gap(run: RunInfo) -> RunEvent:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import AsyncIterator
 from itertools import islice
 from typing import Any
 
@@ -22,14 +23,9 @@ _VALUE = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?|[\[{]|[^\s"\[\]{},:]++')
 async def read_body(request: Request, max_bytes: int, max_batch: int) -> None:
     """Leave the parsed body in the request, where FastAPI and LangServe find it."""
     MutableHeaders(scope=request.scope)["content-type"] = "application/json"  # `curl -d` calls it a form
-    too_large = HTTPException(413, f"The body is larger than the limit of {max_bytes:,} bytes.")
-    if int(request.headers.get("content-length") or 0) > max_bytes:
-        raise too_large
     data = bytearray()
-    async for piece in request.stream():
+    async for piece in pieces_of(request, max_bytes):
         data += piece
-        if len(data) > max_bytes:
-            raise too_large
     raw = bytes(data) or b"{}"
     body = await run_in_threadpool(_parsed, raw)
     keep_body(request, raw, body)
@@ -47,6 +43,17 @@ async def read_body(request: Request, max_bytes: int, max_batch: int) -> None:
             f"The request holds {count:,} messages, and the limit is {MAX_MESSAGES:,}. "
             "A thread keeps its history, so send only the new ones.",
         )
+
+
+async def pieces_of(request: Request, max_bytes: int) -> AsyncIterator[bytes]:
+    too_large = HTTPException(413, f"The body is larger than the limit of {max_bytes:,} bytes.")
+    if int(request.headers.get("content-length") or 0) > max_bytes:
+        raise too_large
+    size = 0
+    async for piece in request.stream():
+        if (size := size + len(piece)) > max_bytes:
+            raise too_large
+        yield piece
 
 
 def is_batch(request: Request) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 from unfray.errors import InputError
 from unfray.messages.marks import full_text
-from unfray.runtime.events import Event, Finished, MessageDelta, Retrying, Started, StateChanged
+from unfray.runtime.events import Event, Finished, MessageDelta, Retrying, Started, StateChanged, Summarising
 from unfray.runtime.outcome import Outcome
 from unfray.runtime.runner import Resume
 
@@ -34,6 +34,8 @@ def chunk_of(event: Event, thread_id: str) -> dict[str, Any] | None:
             return {"state": changes}
         case Retrying():
             return {"retry": {"type": "retry", **asdict(event)}}
+        case Summarising(is_done):
+            return {"summarising": not is_done}
         case Finished(outcome):
             return output_of(outcome, thread_id)
     return None

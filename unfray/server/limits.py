@@ -16,6 +16,7 @@ class Limits:
     """Those of one process, and the count of its runs against them."""
 
     body_bytes: int = 20_000_000
+    import_bytes: int = 500_000_000
     batch: int = 16
     runs: int = 256
     queue: int = 8

@@ -20,6 +20,7 @@ from unfray.errors import ConfigError, InputError, ModelError, StoreConflict, St
 from unfray.models.endpoint import without_keys
 from unfray.models.redaction import redact
 from unfray.server.body import read_body
+from unfray.server.codes import CodedError, CodedInputError, code_of
 from unfray.server.identity import Identify, Identity
 from unfray.server.limits import Limits
 from unfray.store.database import NoSuchThread
@@ -74,14 +75,20 @@ def http_error(error: BaseException) -> HTTPException:
     text = without_keys(well_formed(str(error)))
     if (identity := current_request.get().identity) and identity.prefix:
         text = text.replace(identity.prefix, "")
+    if isinstance(error, NoSuchThread):
+        return CodedError(404, "no_thread", "There is no such thread.")
     if isinstance(error, StoreError) and isinstance(error, LookupError):
-        return HTTPException(404, "There is no such thread." if isinstance(error, NoSuchThread) else text)
+        return HTTPException(404, text)
     if isinstance(error, StoreConflict):
         return HTTPException(409, text)
-    if isinstance(error, InputError | ModelError):
-        return HTTPException(422 if isinstance(error, InputError) else 502, text)
+    if isinstance(error, InputError):
+        return CodedError(422, error.code, text) if isinstance(error, CodedInputError) else HTTPException(422, text)
+    if isinstance(error, ModelError):
+        return CodedError(502, f"model_{error.fault}", text)
     if isinstance(error, GraphDrained):
-        return HTTPException(503, "The server is stopping. Send an empty input to go on with this thread.")
+        return CodedError(
+            503, "server_stopped", "The server is stopping. Send an empty input to go on with this thread."
+        )
     unavailable = isinstance(error, ConfigError | StoreError)
     log.error("A request failed: %s", text, exc_info=None if unavailable else error)
     return HTTPException(503 if unavailable else 500, "The server cannot answer now. Its log says why.")
@@ -89,10 +96,14 @@ def http_error(error: BaseException) -> HTTPException:
 
 def error_response(error: Exception) -> Response:
     shown = http_error(error)
-    return JSONResponse({"detail": shown.detail}, shown.status_code, shown.headers)
+    return JSONResponse({"detail": shown.detail, "code": code_of(shown)}, shown.status_code, shown.headers)
 
 
-def route_class(limits: Limits, on_error: Callable[[Exception], Response] = error_response) -> type[APIRoute]:
+def route_class(
+    limits: Limits, on_error: Callable[[Exception], Response] = error_response, *, takes_json: bool = True
+) -> type[APIRoute]:
+    """A route that does not take JSON reads its body itself, and keeps to a limit of its own."""
+
     class Route(APIRoute):
         def get_route_handler(self) -> Callable[[Request], Any]:
             handler = super().get_route_handler()
@@ -101,9 +112,9 @@ def route_class(limits: Limits, on_error: Callable[[Exception], Response] = erro
                 current = RequestContext(request)
                 current_request.set(current)
                 try:
-                    if request.method in ("POST", "PUT", "PATCH"):
+                    if takes_json and request.method in ("POST", "PUT", "PATCH"):
                         await read_body(request, limits.body_bytes, limits.batch)
-                    response = await _while_wanted(handler(request), current)
+                    response = await (_while_wanted(handler(request), current) if takes_json else handler(request))
                 except BaseException as error:
                     await _end(current.runs)
                     if not isinstance(error, Exception):

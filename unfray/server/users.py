@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict
 from unfray.server.background import BackgroundRuns
 from unfray.server.identity import Identity
 from unfray.server.route_class import caller
-from unfray.server.threads import json_response
+from unfray.server.threads import json_response, sources_of
 from unfray.store import ThreadStore
 from unfray.store.usage import COUNTS, TokenCounts
 from unfray.sync_bridge import offload
@@ -44,7 +44,8 @@ def add_user_routes(router: APIRouter, store: ThreadStore, runs: BackgroundRuns)
     def read_profile() -> Response:
         """What is known of the caller, each fact with its source."""
         facts = store.profile(caller().user_id)
-        return json_response([asdict(fact) | {"thread_id": _shown(fact.thread_id)} for fact in facts])
+        sources = sources_of(store, (fact.thread_id for fact in facts if fact.thread_id))
+        return json_response([asdict(fact) | sources.get(fact.thread_id or "", {"title": None}) for fact in facts])
 
     @router.put("/profile", status_code=204)
     def correct_fact(body: Correction) -> None:

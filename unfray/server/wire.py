@@ -17,8 +17,9 @@ from starlette.concurrency import run_in_threadpool
 from unfray.errors import InputError
 from unfray.graphs import ThreadGraph
 from unfray.messages.convert import to_messages
-from unfray.messages.marks import calls_of
+from unfray.messages.marks import calls_of, marks_of
 from unfray.messages.media import MAX_ATTACHMENTS, attachments, media_kind
+from unfray.server.codes import CodedInputError
 from unfray.text import well_formed
 
 MAX_PARTS = 30_000  # the content parts and tool calls of all the messages of a request
@@ -117,9 +118,13 @@ def _validate(model: type[BaseModel], inputs: list[Any], files: list[_File]) -> 
 
 
 def _attach(files: list[_File]) -> None:
-    blocks = attachments([((file.name, file.data), None, None) for file in files])
+    try:
+        blocks = attachments([((file.name, file.data), None, None) for file in files])
+    except InputError as error:
+        raise CodedInputError("bad_attachment", error) from None
     for file, block in zip(files, blocks, strict=True):
         file.message.content = [*_parts_of(file.message), block]
+        marks_of(file.message).setdefault("attached", []).append(file.name)
 
 
 def _parts_of(message: BaseMessage) -> list[Any]:

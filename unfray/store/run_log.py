@@ -35,10 +35,15 @@ class RunEvent(NamedTuple):
     data: str  # JSON
 
 
+class Failure(NamedTuple):
+    code: str
+    message: str
+
+
 class Ending(NamedTuple):
     status: Status
     event: RunEvent  # the run's last
-    error: str | None = None
+    error: Failure | None = None
 
 
 @dataclass(frozen=True)
@@ -50,7 +55,7 @@ class RunInfo:
     first_event: int  # events are numbered from 1, through all the runs of a thread
     last_event: int
     is_cancelled: bool  # whether it was asked to stop
-    error: str | None
+    error: Failure | None
 
 
 @dataclass(frozen=True)
@@ -100,7 +105,7 @@ class RunLog:
         codec = self.store._codec
         events = [*events, ending.event] if ending else events
         data = ormsgpack.packb([tuple(event) for event in events])
-        error = codec.seal(ending.error.encode()) if ending and ending.error else None
+        error = codec.seal(ormsgpack.packb(tuple(ending.error))) if ending and ending.error else None
         with self.store._db.transaction(write=True) as sql:
             for thread, last, size, is_blanked in sql(
                 "UPDATE unfray_runs SET last_event = last_event + ?, size = size + ?, status = ?, error = ?"
@@ -161,7 +166,7 @@ class RunLog:
             names = list(map(_name, thread_ids[start : start + 500]))
             rows = sql(f"{statement} WHERE name IN ({','.join('?' * len(names))})", *names)
             for name, thread, run_id, graph, status, started, first, last, is_cancelled, sealed in rows:
-                error = sealed and self.store._codec.unseal(sealed).decode()
+                error = Failure(*ormsgpack.unpackb(self.store._codec.unseal(sealed))) if sealed else None
                 began = datetime.fromtimestamp(started, UTC)
                 run = RunInfo(run_id, graph, status, began, first, last, bool(is_cancelled), error)
                 found[name.decode(errors="surrogatepass")] = thread, run

@@ -27,7 +27,8 @@ class Hit:
     thread_id: str
     position: int
     message: BaseMessage
-    score: float
+    score: float  # the number of the query's terms that it holds, and a fraction for how well
+    is_exact: bool = True  # otherwise no message holds a word of the query, and this one has some of its characters
 
 
 class Found(NamedTuple):
@@ -83,7 +84,7 @@ class Search:
                 rows = self._rows(thread, size=size, indexed=indexed)
                 self._gather(IndexReader().corpus(rows, records.latest(rows).transcript), query, None)
 
-    def hits(self, offset: int) -> list[Hit]:
+    def hits(self, offset: int, *, is_exact: bool) -> list[Hit]:
         """Without any whose thread was deleted since it was searched."""
         hits = []
         statement = "SELECT name FROM unfray_threads WHERE id = ? AND name < ?"
@@ -92,7 +93,10 @@ class Search:
             for (name,) in self._sql(statement, found.thread, hidden.MARK):
                 (message,) = self._rows(found.thread).peek([found.row])
                 thread_id = name.decode(errors="surrogatepass")
-                hits.append(Hit(thread_id=thread_id, position=found.position, message=message, score=found.score))
+                hit = Hit(
+                    thread_id=thread_id, position=found.position, message=message, score=found.score, is_exact=is_exact
+                )
+                hits.append(hit)
         return hits
 
     def _gather(self, corpus: Corpus, query: Query, threads: Collection[int] | None) -> None:
@@ -108,7 +112,7 @@ def _best_in(corpus: Corpus, query: Query, count: int, threads: Collection[int] 
     entries, within = corpus.catalog.entries, corpus.catalog.places.position >= 0
     if threads is not None:
         within &= np.isin(entries.thread, list(threads))
-    scores = corpus.scores(query, within)
+    scores = corpus.by_coverage(query, within)
     matching = np.flatnonzero(scores)
     columns = [each[matching] for each in (scores, entries.minute, entries.thread, corpus.catalog.places.position)]
     best: dict[tuple[int, int], Found] = {}

@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -15,7 +15,7 @@ from unfray.errors import ConfigError, InputError, StoreConflict
 from unfray.gil import sharing_gil
 from unfray.kinds import OFFSET
 from unfray.messages.convert import to_messages
-from unfray.messages.marks import stamped, text_of
+from unfray.messages.marks import stamped
 from unfray.store import forking, hidden, index, records, time_travel, users
 from unfray.store.batches import Batches
 from unfray.store.branch import amended, with_changes
@@ -27,6 +27,7 @@ from unfray.store.profiles import Profiles
 from unfray.store.ranges import Ranges
 from unfray.store.rows import Rows
 from unfray.store.searching import Hit, Search, queries_for
+from unfray.store.titles import title_of
 from unfray.store.usage import UsageLog
 from unfray.text import counted, one_line, well_formed
 
@@ -71,21 +72,21 @@ class ThreadStore(Profiles, Forgetter, Copying, UsageLog):
         with self._read_long(thread_id) as rows:
             latest = records.latest(rows)
             transcript, topic = latest.transcript, _declared_title(rows, latest)
-            asked = _questions(rows, transcript, "COUNT(*), MIN(seq)")
-            first = rows.load([seq for count, seq in asked if count][:1])
+            asked = _questions(rows, transcript, "COUNT(*)")
             columns = "created, updated, input_tokens, output_tokens, title"
             (row,) = rows.sql(f"SELECT {columns} FROM unfray_threads WHERE id = ?", rows.id)
             created, updated, read, written, title = row
-            title = title and self._codec.unseal(title).decode()
+            title = self._codec.unseal(title).decode() if title else one_line(topic, 60)
+            title = title or title_of(_first_questions(rows, transcript))
             user_id = users.owner_of(rows)
             if not records.is_finished(rows, latest):
                 running = records.uncounted_usage(rows, latest)
                 read, written = read + running.get("input_tokens", 0), written + running.get("output_tokens", 0)
         return ThreadInfo(
             id=rows.name,
-            title=title or one_line(topic or (text_of(first[0]) if first else ""), 60),
+            title=title,
             messages=len(transcript),
-            turns=sum(count for count, _ in asked),
+            turns=sum(count for (count,) in asked),
             created=datetime.fromtimestamp(created, UTC),
             updated=datetime.fromtimestamp(updated, UTC),
             usage={"input_tokens": read, "output_tokens": written, "total_tokens": read + written},
@@ -124,7 +125,7 @@ class ThreadStore(Profiles, Forgetter, Copying, UsageLog):
         self._flush_all()
         with Batches(self._db.transaction) as sql:
             search = Search(sql, self._codec, self._cache, offset + limit)
-            for weights in queries_for(query):
+            for weights in (queries := list(queries_for(query))):
                 if thread_id is not None:
                     with suppress(NoSuchThread):
                         search.in_thread(weights, self._rows(sql, thread_id), user_id)
@@ -134,7 +135,7 @@ class ThreadStore(Profiles, Forgetter, Copying, UsageLog):
                     search.in_all(weights, bounds_of(prefix))
                 if search.found:
                     break
-            return search.hits(offset)
+            return search.hits(offset, is_exact=weights is queries[0])
 
     def rename(self, thread_id: str, title: str) -> None:
         """Give a thread a title. With an empty one, it goes by its first question again."""
@@ -283,6 +284,15 @@ def _questions(rows: Rows, transcript: Ranges, columns: str) -> list[Any]:
             rows.give_way()
             found += rows.sql(statement, rows.id, first, min(first + 5000, stop))
     return found
+
+
+def _first_questions(rows: Rows, transcript: Ranges) -> Iterator[BaseMessage]:
+    """Each is read only when it is wanted."""
+    statement = "SELECT MIN(seq) FROM unfray_messages WHERE thread = ? AND asks = 1 AND seq >= ? AND seq < ?"
+    for start, stop in transcript.runs:
+        while (seq := rows.sql(statement, rows.id, start, stop)[0][0]) is not None:
+            yield from rows.load([seq])
+            start = seq + 1
 
 
 def _with_own_ids(messages: Sequence[BaseMessage]) -> list[BaseMessage]:

@@ -1,9 +1,12 @@
-// The server's routes.
+// The server's routes. A path is given as its parts.
 
-import { t } from "./words.js";
+import { Failure } from "./errors.js";
+import { parse } from "./json.js";
 
 // Not the document's own address, which may hold a key: fetch refuses such a URL.
 const ROOT = location.origin + location.pathname;
+
+const STATUS_CODES = { 401: "not_signed_in", 413: "too_large", 502: "offline", 503: "offline", 504: "offline" };
 
 export function address(parts, query = {}) {
   const url = new URL(parts.map(encodeURIComponent).join("/"), ROOT);
@@ -11,42 +14,57 @@ export function address(parts, query = {}) {
   return url.href;
 }
 
-async function request(url, options) {
-  const response = await fetch(url, options).catch(() => {
-    throw new Error(t("offline"));
-  });
-  if (response.ok) return response;
-  const { detail } = await response.json().catch(() => ({}));
-  const said = Array.isArray(detail) ? detail.map(({ loc, msg }) => `${loc.at(-1) ?? ""}: ${msg}`).join("\n") : detail;
-  throw Object.assign(new Error(said || `HTTP ${response.status}`), { status: response.status });
+function offline() {
+  throw new Failure("offline");
 }
 
-export const get = async (parts, query) => (await request(address(parts, query))).json();
+/** An error with no code comes from a proxy. */
+async function request(url, options) {
+  const response = await fetch(url, options).catch(offline);
+  if (response.ok) return response;
+  const { detail, code } = await response.json().catch(() => ({}));
+  const said = Array.isArray(detail) ? detail.map(({ loc, msg }) => `${loc.at(-1) ?? ""}: ${msg}`).join("\n") : detail;
+  throw new Failure(code ?? STATUS_CODES[response.status], said || `HTTP ${response.status}`);
+}
 
-export const remove = (id) => request(address(["threads", id]), { method: "DELETE" });
+async function call(url, options) {
+  const text = await (await request(url, options)).text().catch(offline);
+  return text ? parse(text) : null;
+}
 
-/** Run a graph, and yield the data of its server-sent events. */
-export async function* stream(graph, id, input, signal) {
-  const body = JSON.stringify({ input, config: { configurable: { thread_id: id } } });
-  const headers = { "Content-Type": "application/json" };
-  const response = await request(address([graph, "stream"]), { method: "POST", headers, body, signal });
+const withJson = (method) => (parts, body) =>
+  call(address(parts), { method, headers: { "Content-Type": "application/json" }, body: JSON.stringify(body ?? {}) });
+
+export const get = (parts, query) => call(address(parts, query));
+export const remove = (parts, query) => call(address(parts, query), { method: "DELETE" });
+export const upload = (parts, file) => call(address(parts), { method: "POST", body: file });
+export const post = withJson("POST");
+export const put = withJson("PUT");
+export const patch = withJson("PATCH");
+
+/** The events of a thread's runs after a number, each as `{id, event, data}`, until no run is in progress. */
+export async function* events(id, after, signal, opened) {
+  const response = await request(address(["threads", id, "events"], { after }), { signal });
+  opened();
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
-  let event = "";
-  let ended = false;
-  for (;;) {
-    const { value, done } = await reader.read().catch(() => ({ done: true }));
-    if (done) break;
-    const lines = value.split("\n");
-    lines[0] = rest + lines[0];
-    rest = lines.pop();
-    for (const line of lines) {
-      if (line.startsWith("event:")) event = line.slice(6).trim();
-      ended ||= event === "end";
-      if (!line.startsWith("data:")) continue;
-      if (event === "error") throw new Error(JSON.parse(line.slice(5)).message);
-      if (event === "data") yield JSON.parse(line.slice(5));
+  let fields = {};
+  try {
+    for (;;) {
+      const { value, done } = await reader.read().catch(offline);
+      if (done) return;
+      const lines = value.split("\n");
+      lines[0] = rest + lines[0];
+      rest = lines.pop();
+      for (const line of lines) {
+        const [, name, text] = /^(id|event|data): (.*)$/s.exec(line) ?? [];
+        if (name) fields[name] = text;
+        if (name !== "data") continue;
+        yield { id: Number(fields.id), event: fields.event, data: parse(fields.data) };
+        fields = {};
+      }
     }
+  } finally {
+    reader.cancel().catch(() => {}); // it has broken already
   }
-  if (!ended) throw new Error(t("broken"));
 }

@@ -1,36 +1,28 @@
-// The message box: text, files, and the options of a new play or book. Each thread keeps its own draft.
+// The message box. Each thread has its own draft, which is kept until the server has the message.
 
-import { $, composing, h, icon } from "./dom.js";
+import { asPart, attachmentChip, forRequest, readAttachment } from "./attachments.js";
+import { $, composing, iconButton, sync } from "./dom.js";
+import { readDraft, writeDraft } from "./drafts.js";
+import { errorCard } from "./errors.js";
+import { jumpToEnd } from "./log.js";
+import { chosenOptions, drawOptions, typedOptions } from "./options.js";
 import { randomId } from "./thread.js";
 import { t } from "./words.js";
 
-const drafts = new Map();
 let thread = null;
+let key = ""; // of the draft in the box
 let files = [];
+let reading = Promise.resolve(); // the files that are being attached
+let bodyBytes = Infinity;
 
-const field = (name, attributes) => h("label", {}, t(name), h("input", { name, ...attributes }));
+const keyOf = ({ fresh, graph, id, temporary }) => (fresh ? `/${graph}/${temporary ? "temporary" : "new"}` : `${id}/box`);
 
-const OPTIONS = {
-  agent: () => [],
-  roleplay: () => [
-    field("user_role_name", { placeholder: t("client") }),
-    field("assistant_role_name", { placeholder: t("specialist") }),
-  ],
-  writer: () => {
-    const kinds = ["", "tutorial", "novel"].map((value) => h("option", { value }, t(value || "auto")));
-    return [
-      h("label", {}, t("kind"), h("select", { name: "kind" }, kinds)),
-      field("length", { type: "number", min: 1, placeholder: t("auto") }),
-      h("label.check", {}, h("input", { name: "review_outline", type: "checkbox" }), t("review_outline")),
-    ];
-  },
-};
-
-export function startComposer(run) {
+export function startComposer(limits) {
   const [form, text, picker] = [$("composer"), $("text"), $("picker")];
+  bodyBytes = limits.body_bytes;
   form.onsubmit = (event) => {
     event.preventDefault();
-    send(run);
+    send();
   };
   form.onkeydown = (event) => {
     if (event.key !== "Enter" || event.target !== text || event.shiftKey || composing(event)) return;
@@ -38,7 +30,10 @@ export function startComposer(run) {
     event.preventDefault();
     form.requestSubmit();
   };
-  text.oninput = fit;
+  form.oninput = () => {
+    fit();
+    writeDraft(key, { text: text.value, options: typedOptions() });
+  };
   text.onpaste = ({ clipboardData }) => clipboardData.getData("text") || attach(clipboardData.files);
   $("stop").onclick = () => thread.stop();
   $("attach").onclick = () => picker.click();
@@ -46,19 +41,18 @@ export function startComposer(run) {
     attach(picker.files);
     picker.value = "";
   };
-  document.ondragover = document.ondrop = (event) => {
-    if (!event.dataTransfer.types.includes("Files")) return;
-    event.preventDefault();
-    if (event.type === "drop") attach(event.dataTransfer.files);
-  };
 }
 
 export function drawComposer(current) {
   if (current !== thread) {
-    if (thread) drafts.set(thread.id, { text: $("text").value, files });
-    thread = current;
-    fill(drafts.get(thread.id));
-    $("options").replaceChildren(...(thread.fresh ? OPTIONS[thread.view]() : []));
+    [thread, key] = [current, keyOf(current)];
+    drawOptions(thread, readDraft(key)?.options);
+    show(read(key));
+  } else if (key !== keyOf(thread)) {
+    // A new thread has begun, and takes along what was typed meanwhile.
+    write(key, EMPTY);
+    write((key = keyOf(thread)), inBox());
+    drawOptions(thread);
   }
   const onButton = [$("send"), $("stop")].includes(document.activeElement);
   $("options").hidden = !thread.fresh || thread.running;
@@ -66,9 +60,24 @@ export function drawComposer(current) {
   $("send").hidden = thread.running;
   $("stop").hidden = !thread.running;
   if (onButton) $(thread.running ? "stop" : "send").focus();
+  const { error } = thread;
+  const notice = () => errorCard(error, iconButton("close", t("close"), () => thread.fail(null)));
+  sync($("notice"), [error && { key: "error", from: [error], make: notice }]);
 }
 
-function fill(draft = { text: "", files: [] }) {
+const EMPTY = { text: "", files: [] };
+
+const inBox = () => ({ text: $("text").value, files });
+
+const read = (key) => ({ text: readDraft(key)?.text ?? "", files: readDraft(`${key}/files`) ?? [] });
+
+/** The files are kept apart, so that they are not written again with every keystroke. */
+function write(key, { text, files, options }) {
+  writeDraft(key, text || options ? { text, options } : null);
+  writeDraft(`${key}/files`, files.length ? files : null, files.map(({ name }) => ({ name })));
+}
+
+function show(draft) {
   $("text").value = draft.text;
   files = draft.files;
   drawFiles();
@@ -81,57 +90,55 @@ function fit() {
   style.height = `${$("text").scrollHeight}px`;
 }
 
-function attach(more) {
-  files = [...files, ...more];
+function setFiles(now) {
+  files = now;
+  write(key, { ...inBox(), options: typedOptions() });
   drawFiles();
 }
 
 function drawFiles() {
-  const chip = (file) => {
-    const onclick = () => {
-      files = files.filter((each) => each !== file);
-      drawFiles();
-      $("text").focus();
-    };
-    const remove = h("button.quiet", { type: "button", "aria-label": t("remove", file.name), onclick }, icon("close"));
-    return h("li.chip", {}, h("span", {}, file.name), remove);
+  const remove = (file) => {
+    setFiles(files.filter((each) => each !== file));
+    $("text").focus();
   };
-  $("files").replaceChildren(...files.map(chip));
+  $("files").replaceChildren(...files.map((file) => attachmentChip(file, () => remove(file))));
 }
 
-function encoded(file) {
-  return new Promise((resolve, reject) => {
-    const reader = new FileReader();
-    reader.onload = () => resolve({ name: file.name.slice(-200), data: reader.result.replace(/^[^,]*,?/, "") });
-    reader.onerror = () => reject(new Error(t("unreadable", file.name)));
-    reader.readAsDataURL(file);
-  });
-}
-
-function chosen() {
-  const read = { checkbox: (input) => input.checked, number: (input) => input.valueAsNumber };
-  const inputs = thread.fresh ? [...$("options").querySelectorAll("[name]")] : [];
-  const values = inputs.map((input) => [input.name, read[input.type] ? read[input.type](input) : input.value.trim()]);
-  return Object.fromEntries(values.filter(([, value]) => value));
+export function attach(given) {
+  const to = thread;
+  for (const file of [...given]) {
+    reading = reading
+      .then(() => readAttachment(file, files, bodyBytes))
+      .then((read) => setFiles([...files.filter(({ name, url }) => url || name !== read.name), read]))
+      .catch((error) => to.fail(error));
+  }
 }
 
 /** A message that does not reach the thread comes back into the box. */
-async function send(run) {
-  const [to, draft, options] = [thread, { text: $("text").value, files }, chosen()];
-  if (to.running || !(draft.text.trim() || files.length)) return;
-  fill();
+async function send() {
+  const to = thread;
+  await reading;
+  const [from, draft, options] = [key, inBox(), typedOptions()];
+  if (to !== thread || to.running || !(draft.text.trim() || files.length)) return;
+  const lost = files.find(({ url }) => !url);
+  if (lost) return to.fail(new Error(t("lostFile", lost.name)));
+
   const id = randomId();
-  const named = draft.files.map(({ name }) => ({ type: "file", extras: { filename: name } }));
-  const said = { id, type: "human", content: named.length ? [draft.text, ...named] : draft.text };
-  try {
-    const attachments = await Promise.all(draft.files.map(encoded));
-    if (await run({ ...options, messages: [{ id, role: "user", content: draft.text, attachments }] }, said, to)) return;
-  } catch (error) {
-    to.error = error.message;
-    to.changed(to);
-  }
-  const since = to === thread ? { text: $("text").value, files } : drafts.get(to.id);
-  const both = { text: [draft.text, since.text].filter(Boolean).join("\n"), files: [...draft.files, ...since.files] };
-  if (to === thread) fill(both);
-  else drafts.set(to.id, both);
+  const message = { id, role: "user", content: draft.text, attachments: files.map(forRequest) };
+  const said = { id, type: "human", content: [draft.text, ...files.map(asPart)] };
+  const kept = [readDraft(from), readDraft(`${from}/files`)];
+  const taken = to.send({ ...chosenOptions(), messages: [message] }, said);
+  show(EMPTY);
+  if (to.view !== "writer") jumpToEnd(to);
+  const isTaken = await taken;
+
+  const isShown = thread === to;
+  const isUntouched = readDraft(from) === kept[0] && readDraft(`${from}/files`) === kept[1];
+  const since = isShown ? inBox() : isUntouched ? EMPTY : read(from);
+  const text = [draft.text, since.text].filter(Boolean).join("\n");
+  const now = isTaken ? since : { text, files: [...draft.files, ...since.files], options };
+  write(from, EMPTY);
+  write(keyOf(to), now);
+  if (isShown && !isTaken) show(now);
+  else if (!isShown && (key === from || key === keyOf(to))) show(read(key));
 }

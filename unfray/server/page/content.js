@@ -1,40 +1,56 @@
 // Reading a LangChain message, and putting one together from its chunks.
 
-const FILE = /^\[([^\n]{1,200})\]\n/; // how the server passes on a text document
+const FILE = /^\[([^\n]{1,255})\]\n/; // how the text of a document begins
 const MEDIA = /^(image|audio|video|file|image_url|input_audio|video_url)$/;
 
 export const marksOf = (message) => message.response_metadata ?? {};
 
-function partsOf({ content }) {
-  const parts = Array.isArray(content) ? content : [content ?? ""];
-  return parts.map((part) => (typeof part === "string" ? { type: "text", text: part } : part));
+export function timeOf(message) {
+  const given = (message.metadata ?? message.additional_kwargs?.metadata)?.timestamp;
+  return [given, marksOf(message).timestamp].find((time) => typeof time === "string" && !isNaN(new Date(time)));
 }
 
-const isDocument = (message, part) =>
-  message.type === "human" && Array.isArray(message.content) && FILE.test(part.text ?? "");
+/**
+ * Each as `{part, isFile, name}`. The server notes which parts it has attached.
+ * Without that note, a text file is known by its form, unless it stands first, where typed words do.
+ */
+function partsOf(message) {
+  const given = Array.isArray(message.content) ? message.content : [message.content ?? ""];
+  const names = marksOf(message).attached;
+  return given.map((each, at) => {
+    const part = typeof each === "string" ? { type: "text", text: each } : each;
+    const name = names?.[at - (given.length - names.length)];
+    const mayBeDocument = names ? name !== undefined : message.type === "human" && at > 0;
+    const isFile = MEDIA.test(part.type) || (mayBeDocument && FILE.test(part.text ?? ""));
+    return { part, isFile, name };
+  });
+}
 
 export function textOf(message) {
-  const said = partsOf(message).filter((part) => typeof part.text === "string" && !isDocument(message, part));
-  return said.map((part) => part.text).join(/^ai/i.test(message.type) ? "" : "\n");
+  const said = partsOf(message).filter(({ part, isFile }) => typeof part.text === "string" && !isFile);
+  return said.map(({ part }) => part.text).join(/^ai/i.test(message.type) ? "" : "\n");
 }
 
 export function reasoningOf(message) {
   const { reasoning_content, reasoning } = message.additional_kwargs ?? {};
-  const thoughts = [reasoning_content || reasoning, ...partsOf(message).map((part) => part.reasoning ?? part.thinking)];
-  return thoughts.filter((thought) => typeof thought === "string").join("");
+  const inParts = partsOf(message).map(({ part }) => part.reasoning ?? part.thinking);
+  return [reasoning_content || reasoning, ...inParts].filter((thought) => typeof thought === "string").join("");
 }
 
-/** Each is `{kind, name}`, with its `text` or `url` if it has one. */
+/** Each is `{kind, name}`, with its `text` or `url` if it has one, and whether it is `unreadable`. */
 export function filesOf(message) {
-  return partsOf(message).flatMap((part) => {
-    if (isDocument(message, part)) {
-      return { kind: "file", name: FILE.exec(part.text)[1], text: part.text.replace(FILE, "") };
-    }
-    if (!MEDIA.test(part.type)) return [];
+  return partsOf(message).flatMap(({ part, isFile, name }) => {
+    if (!isFile) return [];
+    const [heading, named] = FILE.exec(part.text ?? "") ?? [];
+    if (heading) return { kind: "file", name: name ?? named, text: part.text.slice(heading.length) };
     const own = part[part.type];
     const url = part.base64 ? `data:${part.mime_type};base64,${part.base64}` : (part.url ?? own?.url ?? own);
-    const kind = part.type.replace(/_url|input_/, "");
-    return { kind, name: part.extras?.filename ?? own?.filename, url: typeof url === "string" ? url : "" };
+    return {
+      kind: part.type.replace(/_url|input_/, ""),
+      name: name ?? part.extras?.filename ?? own?.filename,
+      url: typeof url === "string" ? url : "",
+      unreadable: "unreadable" in part,
+    };
   });
 }
 

@@ -15,6 +15,11 @@ export function h(name, attributes = {}, ...children) {
   return node;
 }
 
+/** A text that stays the same keeps its node, and so a click or a selection that has begun on it. */
+export function setText(node, text) {
+  if (node.textContent !== text) node.textContent = text;
+}
+
 const drawn = new WeakMap();
 
 /**
@@ -51,6 +56,15 @@ const ICONS = {
   close: "m7 7 10 10M17 7 7 17",
   copy: "M9 9h11v11H9zM5 15H4V4h11v1",
   done: "m5 13 4 4L19 7",
+  down: "M12 5v14m-6-6 6 6 6-6",
+  back: "M19 12H5m6-6-6 6 6 6",
+  pen: "m4 20 1-4L16 5a2.1 2.1 0 0 1 3 3L8 19zM14 7l3 3",
+  again: "M20 12a8 8 0 1 1-2.6-5.9L20 8.5M20 4v4.5h-4.5",
+  eraser: "M9 19h11M9 19l-5-5 9.5-9.5 6.5 6.5-8 8M8.5 9.5l6.5 6.5",
+  upload: "M12 15V4M8 8l4-4 4 4M5 19h14",
+  memory: "M7 4h10v16l-5-4-5 4z",
+  person: "M12 12a3.5 3.5 0 1 0 0-7 3.5 3.5 0 0 0 0 7M5 20c0-6 14-6 14 0",
+  temporary: "M7 4h10M7 20h10M8 4c0 6 8 10 8 16M16 4c0 6-8 10-8 16",
   agent: "M4 5h16v11h-9l-4 4v-4H4z",
   roleplay: "M3 4h12v8H8l-3 3v-3H3zM18 9h3v9h-2v3l-3-3h-6v-3",
   writer: "M12 7C10 5 6 5 3 5v13c3 0 7 0 9 2 2-2 6-2 9-2V5c-3 0-7 0-9 2v13",
@@ -64,6 +78,9 @@ export function icon(name) {
   svg.append(path);
   return svg;
 }
+
+export const iconButton = (name, label, onclick) =>
+  h("button.quiet.icon", { type: "button", "aria-label": label, title: label, onclick }, icon(name));
 
 /** Safari ends a composition before its Enter arrives, and marks that key only by the code 229. */
 export const composing = (event) => event.isComposing || event.keyCode === 229;

@@ -1,8 +1,11 @@
 // Messages as items for `sync`: their reasoning, text, files and tool calls.
 
+import { editorItem, isBeingEdited } from "./asking-again.js";
+import { callItem, statusOf } from "./calls.js";
 import { callsOf, filesOf, marksOf, reasoningOf, textOf } from "./content.js";
-import { h, icon, sync } from "./dom.js";
-import { link } from "./inline.js";
+import { h, sync } from "./dom.js";
+import { fileNode } from "./files.js";
+import { actionsFor, footerItem } from "./footer.js";
 import { drawMarkdown } from "./markdown.js";
 import { saw } from "./saw.js";
 import { t } from "./words.js";
@@ -17,24 +20,32 @@ export function messageItems(thread, dress) {
   const answered = new Set();
   let caller;
   messages.forEach((message, at) => {
-    if (message.type !== "tool") results.set((caller = message), []);
+    if (message.type !== "tool") results.set((caller = message), new Map());
     else if (caller && callsOf(caller).some(({ id }) => id === message.tool_call_id)) {
-      results.get(caller).push({ message, position: thread.start + at });
+      results.get(caller).set(message.tool_call_id, { message, position: thread.start + at });
       answered.add(message);
     }
   });
   return messages.map((message, at) => {
     const dressed = !answered.has(message) && dress(message, messages[at + 1]);
     if (!dressed) return null;
-    const [position, own] = [thread.start + at, results.get(message) ?? []];
+    const position = thread.start + at;
+    const calls = callsOf(message).map((call) => {
+      const result = results.get(message).get(call.id);
+      return { call, result, status: statusOf(thread, call, result?.message, message === caller) };
+    });
+    const actions = actionsFor(thread, message, position);
+    const editing = isBeingEdited(thread, message);
+    const ofCalls = calls.flatMap(({ result, status }) => [result?.message, status]);
     return {
       key: message.id ?? position,
-      from: [message, position, own.length, dressed.look, dressed.speaker],
+      from: [message, position, dressed.look, dressed.speaker, String(actions), editing && {}, ...ofCalls],
       make: () => h("article"),
       update(node) {
-        node.className = `message ${dressed.look}`;
+        const others = [node.classList.contains("found") && "found", editing && "editing"];
+        node.className = ["message", dressed.look, ...others].filter(Boolean).join(" ");
         node.dataset.position = position;
-        sync(node, partsOf(thread.id, position, message, own, dressed));
+        sync(node, partsOf(thread, message, { position, calls, actions, editing, ...dressed }));
       },
     };
   });
@@ -45,67 +56,44 @@ export function inChat({ type }) {
   return { look, speaker: t(type), plain: type !== "ai" };
 }
 
-function partsOf(id, position, message, results, { speaker, plain }) {
+function partsOf(thread, message, { position, calls, actions, editing, speaker, plain }) {
   const [text, thought, files, marks] = [textOf(message), reasoningOf(message), filesOf(message), marksOf(message)];
-  const calls = callsOf(message);
+  const remark = (name, look = "") => ({ key: name, make: () => h(`p.remark${look}`, {}, t(name)) });
+  const hasFooter = !editing && (text || !calls.length);
+  const account = { key: "saw", from: [position], make: () => saw(thread.id, position, marks.request) };
+  const isStored = position < thread.transcript.stop;
   return [
     { key: "speaker", from: [speaker], make: () => h("p.speaker", {}, speaker) },
+    marks.lacksStart && remark("lacksStart"),
     thought && {
       key: "reasoning",
       from: [thought],
       make: () => h("details.reasoning", {}, h("summary", {}, t("reasoning")), h("p")),
       update: (node) => (node.lastChild.textContent = thought.trim()),
     },
-    text && {
-      key: plain ? "plain" : "prose",
-      from: [text],
-      make: () => h(plain ? "div.text.plain" : "div.text.prose", { dir: "auto" }),
-      update: (node) => (plain ? (node.textContent = text) : drawMarkdown(node, text)),
+    files.length && {
+      key: "files",
+      from: files.flatMap(({ name, url, text }) => [name, url, text]),
+      make: () => h("div.files", {}, files.map(fileNode)),
     },
-    files.length && { key: "files", from: [message], make: () => h("div.files", {}, files.map(file)) },
-    ...calls.map((call, at) => callItem(call, at, results.find((each) => each.message.tool_call_id === call.id))),
-    marks.interrupted && { key: "interrupted", make: () => h("p.remark", {}, t("interrupted")) },
-    marks.request?.parts &&
-      (text || !calls.length) && { key: "saw", from: [position], make: () => saw(id, position, marks.request) },
+    editing ? editorItem(thread, message, position) : text && textItem(text, plain),
+    ...calls.map(({ call, result, status }, at) => callItem(call, at, result, status)),
+    marks.withheld && remark(marks.withheld === "media" ? "withheld.media" : "withheld.message", ".warning"),
+    marks.interrupted && remark("interrupted"),
+    marks.unsaved && remark("unsaved", ".warning"),
+    hasFooter && {
+      key: "footer",
+      from: [{}],
+      make: () => h("div.footer"),
+      update: (node) =>
+        sync(node, [footerItem(thread, message, position, actions), isStored && marks.request?.parts && account]),
+    },
   ];
 }
 
-/** Only an image whose bytes are in the message is shown. One at an address is a link. */
-function file({ kind, name = t(kind), text, url = "" }) {
-  if (text != null) return h("details.document", {}, h("summary", {}, name), h("pre", {}, text));
-  if (/^data:image\/(png|jpeg|gif|webp);/.test(url)) return h("img", { src: url, alt: name });
-  return h("span.chip", {}, icon("clip"), link(url, name));
-}
-
-function callItem(call, at, result) {
-  const status = result ? (result.message.status === "error" ? "error" : "success") : "waiting";
-  const args = parsed(call.args);
-  const written = (indent) => (typeof args === "string" ? args : JSON.stringify(args ?? {}, null, indent));
-  return {
-    key: `call ${at}`,
-    from: [written(), status],
-    make: () => h("details.call", {}, h("summary"), h("div")),
-    update(node) {
-      if (result) node.dataset.position = result.position;
-      node.firstChild.replaceChildren(
-        h("b", {}, call.name),
-        h("code", {}, written().slice(0, 200)),
-        h(`span.status.${status}`, {}, t(`call.${status}`)),
-      );
-      const answer = result && [
-        h("p", {}, t("result")),
-        h("pre", {}, textOf(result.message)),
-        h("div.files", {}, filesOf(result.message).map(file)),
-      ];
-      node.lastChild.replaceWith(h("div", {}, h("p", {}, t("arguments")), h("pre", {}, written(2)), answer));
-    },
-  };
-}
-
-function parsed(args) {
-  try {
-    return typeof args === "string" ? JSON.parse(args) : args;
-  } catch {
-    return args;
-  }
-}
+const textItem = (text, plain) => ({
+  key: plain ? "plain" : "prose",
+  from: [text],
+  make: () => h(plain ? "div.text.plain" : "div.text.prose", { dir: "auto" }),
+  update: (node) => (plain ? (node.textContent = text) : drawMarkdown(node, text)),
+});

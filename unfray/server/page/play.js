@@ -32,9 +32,9 @@ export function playItems(thread) {
       plan.length && h("ol", {}, plan.map((step) => h("li", {}, step))),
     );
   return [
-    task && { key: "brief", from: [task, specified, plan.length], make: brief },
+    task && !thread.start && { key: "brief", from: [task, specified, plan.length], make: brief },
     ...messageItems(thread, dress),
-    deliverable && {
+    deliverable && thread.transcript.atEnd && {
       key: "deliverable",
       from: [deliverable],
       make: () => h("section.card", {}, h("p.label", {}, t("deliverable")), markdown(deliverable)),

@@ -1,19 +1,23 @@
-// The list of threads and its search, which on a phone is a drawer.
+// The list of threads, by date, or the hits of a search. On a phone it is a drawer.
 
 import { get } from "./api.js";
-import { $, h, icon, sync } from "./dom.js";
+import { $, h, icon, iconButton, setText, sync } from "./dom.js";
+import { deleteThread, renameThread } from "./managing.js";
 import { newAddress, threadAddress } from "./route.js";
-import { known, t, when } from "./words.js";
+import { hitItem } from "./search.js";
+import { known, periodOf, t, when } from "./words.js";
 
-const PAGE = 50;
+const PAGES = { threads: 50, search: 20 };
 
-let pages = 1;
+let listed = { query: "", found: [], hasMore: false, error: null };
 let asked = 0;
 let current = "";
 
 export const newName = (graph) => (known(`new.${graph}`) ? t(`new.${graph}`) : `${t("new.agent")} · ${graph}`);
 
-export function startSidebar(graphs) {
+export const anyIsRunning = () => listed.found.some(({ running }) => running);
+
+export function startSidebar(graphs, user) {
   $("graphs").append(...graphs.map((graph) => h("a", { href: newAddress(graph) }, icon(graph), newName(graph))));
   let timer;
   const soon = (event) => {
@@ -26,6 +30,12 @@ export function startSidebar(graphs) {
   $("veil").onclick = () => drawer(false);
   $("sidebar").addEventListener("click", ({ target }) => target.closest("a") && drawer(false));
   matchMedia("(max-width: 760px)").onchange = () => drawer(false);
+  $("user").append(icon("person"), h("span", {}, nameOf(user)));
+}
+
+function nameOf({ id, name }) {
+  if (name) return t("signedIn", name);
+  return id === "local" ? t("localUser") : t("keyUser", id.slice(-6));
 }
 
 /** Open or close the drawer. Gives whether that changed anything. */
@@ -38,49 +48,74 @@ export function drawer(open) {
   return true;
 }
 
-export function markCurrent(id = current) {
+export function markCurrent(id) {
   current = id;
-  for (const link of $("threads").querySelectorAll("[data-id]")) {
-    link.setAttribute("aria-current", link.dataset.id === id ? "page" : "false");
-  }
+  if (asked) draw();
 }
 
-export async function listThreads() {
+/** Read again as many pages as are shown; or with `more`, only the next. */
+export async function listThreads({ more = false } = {}) {
   const [turn, query] = [++asked, $("search").value.trim()];
-  const items = await (query ? hits(query) : threads()).catch((error) => [note(error.message)]);
-  if (turn !== asked) return;
-  sync($("threads"), items.length ? items : [note(t(query ? "noHits" : "noThreads"))]);
-  markCurrent();
+  const route = query ? "search" : "threads";
+  const [limit, held] = [PAGES[route], query === listed.query ? listed.found : []];
+  const found = more ? [...held] : [];
+  try {
+    let page;
+    do {
+      page = await get([route], { q: query || null, limit: limit + 1, offset: found.length });
+      found.push(...page.slice(0, limit));
+    } while (page.length > limit && found.length < held.length && turn === asked);
+    if (turn === asked) listed = { query, found, hasMore: page.length > limit, error: null };
+  } catch (error) {
+    if (turn === asked) listed = { query, found: held, hasMore: false, error };
+  }
+  if (turn === asked) draw();
 }
 
 const note = (text) => ({ key: `note ${text}`, make: () => h("li.note", {}, text) });
 
-async function threads() {
-  const offsets = Array.from({ length: pages }, (_, page) => page * PAGE);
-  const found = (await Promise.all(offsets.map((offset) => get(["threads"], { limit: PAGE, offset })))).flat();
-  const items = found.map(({ id, title, kind, updated }) => ({
-    key: `thread ${id}`,
-    from: [title, kind, when(updated)],
-    make: () => h("li", {}, h("a.thread", { href: threadAddress(id), "data-id": id })),
-    update: ({ firstChild: link }) =>
-      link.replaceChildren(icon(kind), h("span", {}, title || id), h("time", { datetime: updated }, when(updated))),
-  }));
-  const onclick = () => {
-    pages++;
-    listThreads();
-  };
-  const more = { key: "more", make: () => h("li", {}, h("button.quiet", { onclick }, t("more"))) };
-  return found.length < pages * PAGE ? items : [...items, more];
+function draw() {
+  const { query, found, hasMore, error } = listed;
+  const more = () => h("li", {}, h("button.quiet.more", { onclick: () => listThreads({ more: true }) }, t("more")));
+  sync($("threads"), [
+    error ? note(error.message) : !found.length && note(t(query ? "noHits" : "noThreads")),
+    query && found.length && !found[0].exact && note(t("looseHits")),
+    ...(query ? found.map((hit) => hitItem(hit, query)) : grouped(found)),
+    hasMore && { key: "more", make: more },
+  ]);
 }
 
-async function hits(query) {
-  const words = query.split(/\s+/).map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
-  const pattern = new RegExp(`(${words.join("|")})`, "i");
-  const marked = (text) => text.split(pattern).map((piece, at) => (at % 2 ? h("mark", {}, piece) : piece));
-  const who = (speaker) => t({ User: "human", Assistant: "ai", System: "system" }[speaker] ?? speaker);
-  return (await get(["search"], { q: query, limit: PAGE })).map(({ thread_id: id, position, speaker, text }) => ({
-    key: `hit ${id} ${position} ${query}`,
-    make: () =>
-      h("li", {}, h("a.hit", { href: threadAddress(id, position) }, h("b", {}, who(speaker)), " ", marked(text))),
-  }));
+function grouped(threads) {
+  const groupOf = ({ temporary, updated }) => (temporary ? t("temporary") : periodOf(updated));
+  const inOrder = threads.toSorted((one, other) => other.temporary - one.temporary);
+  return [...Map.groupBy(inOrder, groupOf)].flatMap(([name, members]) => [
+    { key: `group ${name}`, make: () => h("li.group", {}, h("h2", {}, name)) },
+    ...members.map(threadItem),
+  ]);
+}
+
+/** A row's nodes are changed and never replaced: a click that began on a replaced node would be lost. */
+function threadItem(thread) {
+  const { id, title, kind, temporary, updated, running } = thread;
+  const now = () => listed.found.find((each) => each.id === id) ?? thread;
+  const make = () =>
+    h(
+      "li.row",
+      {},
+      h("a.thread", { href: threadAddress(id) }, icon(temporary ? "temporary" : kind), h("span"), h("time")),
+      iconButton("pen", t("rename"), () => renameThread(now())),
+      iconButton("bin", t("delete"), () => deleteThread(now())),
+    );
+  function update({ children: [link, rename, remove] }) {
+    const [, name, time] = link.children;
+    link.title = title || id;
+    link.setAttribute("aria-current", id === current ? "page" : "false");
+    link.classList.toggle("running", running);
+    setText(name, link.title);
+    setText(time, running ? t("working") : when(updated));
+    time.dateTime = updated;
+    rename.setAttribute("aria-label", `${t("rename")}: ${link.title}`);
+    remove.setAttribute("aria-label", `${t("delete")}: ${link.title}`);
+  }
+  return { key: `thread ${id} ${kind}`, from: [title, when(updated), running, id === current], make, update };
 }

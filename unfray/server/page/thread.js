@@ -1,35 +1,48 @@
-// One thread: what the server holds of it, and the run that adds to it.
+// One thread: what the server holds of it, and the background run that adds to it, whoever started that.
 
-import { get, stream } from "./api.js";
-import { grown } from "./content.js";
+import { events, get, post, remove } from "./api.js";
+import { Failure } from "./errors.js";
+import { LiveRun } from "./live.js";
+import { tell } from "./news.js";
+import { MOST, PAGE, Transcript } from "./transcript.js";
 
 const VIEWS = ["roleplay", "writer"];
+const RECONNECT_MS = 1000;
 
 export function randomId() {
   return [...crypto.getRandomValues(new Uint8Array(6))].map((byte) => byte.toString(16).padStart(2, "0")).join("");
 }
 
+/** A thread that the page begins has its graph's name in its id: the store knows only the built-in kinds. */
+const newId = (graph) => `${graph}-${randomId()}`;
+
 export class Thread {
   title = "";
   kind = "";
-  messages = [];
-  start = 0; // the position of the first of `messages` in the transcript
   state = {};
   interrupts = [];
+  begunCalls = []; // the ids of the tool calls that began, in a round that has not ended
   unfinished = false;
-  error = "";
   stored = false;
-  stopped = false; // whether the last run was stopped here
-  retry = null; // the server's note that it waits to ask the model again
-  #run = null;
+  run = null; // the latest, as the server describes it
+  live = new LiveRun();
+  error = null; // why the last thing that was done here failed
+  offline = false; // whether the run's events cannot be reached
+  replaced = ""; // the answer that the last run took the place of
+  #pendingResults = [];
+  #sending = false;
+  #watched = false;
+  #following = null;
+  #queue = Promise.resolve();
 
-  /** A thread that the page begins has its graph's name in its id: the store knows only the built-in kinds. */
-  constructor(graphs, changed, { id, graph }) {
-    Object.assign(this, { graphs, changed, id: id ?? `${graph}-${randomId()}`, fresh: !id });
+  /** `changed(thread)` is called whenever there is something new to draw. */
+  constructor(graphs, changed, { id, graph, temporary = false }) {
+    Object.assign(this, { graphs, changed, id: id ?? newId(graph), fresh: !id, temporary });
+    this.transcript = new Transcript(this.id);
   }
 
   get graph() {
-    const wanted = [/^(.+)-[0-9a-f]{12}$/.exec(this.id)?.[1], this.kind, "agent"];
+    const wanted = [this.run?.graph, /^(.+)-[0-9a-f]{12}$/.exec(this.id)?.[1], this.kind, "agent"];
     return wanted.find((name) => this.graphs.includes(name)) ?? this.graphs[0];
   }
 
@@ -38,74 +51,208 @@ export class Thread {
   }
 
   get running() {
-    return this.#run !== null;
+    return this.#sending || this.run?.status === "running";
   }
 
-  /** Read the latest messages, and keep the earlier ones that are already here. With `wait`, after its run has ended. */
-  async load({ wait } = {}) {
-    this.#take(await get(["threads", this.id], { wait }));
-    if (this.view === "writer") await this.reach(0);
-    this.changed(this);
+  /** The position of the first of `messages`. */
+  get start() {
+    return this.transcript.start;
   }
 
-  #take({ title, kind, state, interrupts, unfinished, start, transcript }) {
-    const joins = start > this.start && this.messages[start - this.start]?.id === transcript[0]?.id;
-    const earlier = joins ? this.messages.slice(0, start - this.start) : [];
-    Object.assign(this, { title, kind, state, interrupts, unfinished, stored: true, fresh: false });
-    Object.assign(this, { messages: [...earlier, ...transcript], start: start - earlier.length });
+  /** Those to show: the stored ones, and after them what is not stored yet. */
+  get messages() {
+    const { transcript, live } = this;
+    if (!transcript.atEnd) return transcript.messages;
+    const unstored = this.running ? live.messages : this.cutOff ? live.unsaved(transcript) : [];
+    const pending = this.#pendingResults.filter(({ id }) => !unstored.some((each) => each.id === id));
+    return [...transcript.messages, ...pending, ...unstored];
   }
 
-  /** Read earlier messages, back to a position. */
-  async reach(position) {
-    while (this.start > Math.max(0, position)) {
-      const before = this.start;
-      const { start, transcript } = await get(["threads", this.id], { before });
-      if (this.start === before) Object.assign(this, { start, messages: [...transcript, ...this.messages] });
-    }
+  /** Whether the thread still stands where a stop or a failure left it. */
+  get cutOff() {
+    return !this.running && (this.unfinished || ["cancelled", "error"].includes(this.state.stop_reason));
   }
 
-  /** Run the graph, showing `said` at once. Gives false if that message never reached the thread. */
-  async run(input, said) {
-    if (this.running) return false;
-    const { signal } = (this.#run = new AbortController());
-    const waited = this.interrupts;
-    let began = false;
-    Object.assign(this, { error: "", interrupts: [], stopped: false });
-    if (said) this.messages.push(said);
-    this.changed(this);
-    try {
-      for await (const event of stream(this.graph, this.id, input, signal)) {
-        this.fresh = false;
-        began = true;
-        this.retry = event.retry ?? null;
-        if (event.state) this.state = { ...this.state, ...event.state };
-        for (const message of event.delta ?? []) this.#add(message, event.node);
-        this.changed(this);
-      }
-    } catch (error) {
-      if (!signal.aborted) this.error = error.message;
-    }
-    Object.assign(this, { retry: null, stopped: signal.aborted });
-    try {
-      // The server learns of a stop a moment after we leave, and only then saves the words so far.
-      await this.load({ wait: signal.aborted });
-    } catch (error) {
-      if (began) Object.assign(this, { error: this.error || error.message, unfinished: true });
-      else Object.assign(this, { interrupts: waited, messages: this.messages.filter((each) => each !== said) });
-    }
-    this.#run = null;
-    this.changed(this);
-    return (began && !this.error && !signal.aborted) || this.messages.some(({ id }) => id === said?.id);
+  get stopped() {
+    return this.cutOff && (this.run?.status === "cancelled" || this.state.stop_reason === "cancelled");
+  }
+
+  /** Why the last run failed. The server keeps it, so it is still there after a reload. */
+  get failure() {
+    const endedHere = this.live.id === this.run?.run_id && this.live.seen >= this.run?.last_event;
+    const stands = !this.running && this.run?.code && (this.cutOff || endedHere);
+    return stands ? new Failure(this.run.code, this.run.error) : null;
+  }
+
+  /** Follow its runs, or stop that. A browser has only six connections, so only a thread in view is watched. */
+  watch(wanted) {
+    this.#watched = wanted;
+    if (!wanted) this.#following?.abort();
+    this.#follow();
+  }
+
+  /** Read it again. */
+  load() {
+    return this.#attempt(() => this.#read());
+  }
+
+  /** Read it again if a run was started elsewhere. */
+  async check() {
+    if (!this.stored || this.running) return;
+    const run = await get(["threads", this.id, "run"]).catch(() => this.run);
+    if (run?.run_id !== this.run?.run_id) await this.load();
+  }
+
+  /** Move the stretch of messages, by a method of `Transcript`. A book is always held whole. */
+  move(method, position) {
+    return this.#attempt(() => this.view === "writer" || this.transcript[method](position));
+  }
+
+  /** Start a run, and show the message `said` at once. Gives whether the server took it. */
+  send(input, said) {
+    const body = { graph: this.graph, input, temporary: this.temporary && this.fresh };
+    return this.#begin(() => post(["threads", this.id, "runs"], body), said);
+  }
+
+  /** Ask the last question again, perhaps in other words. The new answer takes the place of `answer`. */
+  async retry(question, answer) {
+    const isTaken = await this.#begin(() => post(["threads", this.id, "retry"], { ...question, graph: this.graph }));
+    if (isTaken) this.replaced = answer;
+    return isTaken;
+  }
+
+  /** Ask a question again in a copy of the thread that ends before it. Gives the copy's id, if that worked. */
+  async retryInFork(question) {
+    const body = { ...question, graph: this.graph, fork_id: newId(this.graph) };
+    if (!(await this.#attempt(() => post(["threads", this.id, "retry"], body)))) return null;
+    tell(body.fork_id);
+    return body.fork_id;
   }
 
   stop() {
-    this.#run?.abort();
+    if (this.running) this.#attempt(() => this.run?.status === "running" && post(["threads", this.id, "cancel"]));
   }
 
-  #add(message, node) {
-    const at = message.id ? this.messages.findLastIndex(({ id }) => id === message.id) : -1;
-    const marks = this.view === "roleplay" ? { side: node === "user" ? "user" : "assistant" } : {};
-    const whole = message.type.endsWith("Chunk") ? grown(this.messages[at], message, marks) : message;
-    this.messages[at < 0 ? this.messages.length : at] = whole;
+  async forget(messageId) {
+    await this.#attempt(async () => {
+      await remove(["threads", this.id, "messages", messageId]);
+      Object.assign(this, { live: new LiveRun(), replaced: "" });
+      await this.#read();
+      tell(this.id);
+    });
+  }
+
+  fail(error) {
+    this.error = error;
+    this.changed(this);
+  }
+
+  /** Requests go one at a time, so that no older answer overwrites a newer. */
+  #inTurn(work) {
+    const done = this.#queue.then(work);
+    this.#queue = done.catch(() => {});
+    return done;
+  }
+
+  /** Gives whether it worked. If not, `error` says why. */
+  async #attempt(work) {
+    try {
+      await this.#inTurn(work);
+      return true;
+    } catch (error) {
+      this.error = error;
+      return false;
+    } finally {
+      this.changed(this);
+    }
+  }
+
+  async #read() {
+    const limit = Math.min(MOST, PAGE + this.live.messages.length);
+    const read = await get(["threads", this.id], { limit });
+    await this.transcript.update(read);
+    if (read.kind === "writer") await this.transcript.all();
+    const { title, kind, state, interrupts, unfinished, temporary, run } = read;
+    Object.assign(this, { title, kind, state, interrupts, unfinished, temporary, run, stored: true, fresh: false });
+    this.begunCalls = read.begun_calls;
+    this.#pendingResults = read.pending_results;
+    if (run && run.run_id !== this.live.id && !this.#sending) this.live = new LiveRun().of(run);
+    if (this.error?.code === "offline") this.error = null;
+    this.live.dropStored(this.transcript);
+    this.#follow();
+  }
+
+  async #begin(request, said) {
+    if (this.running) return false;
+    const before = this.live;
+    this.#sending = true;
+    Object.assign(this, { live: new LiveRun(said), error: null });
+    this.transcript.toEnd();
+    this.changed(this);
+    return this.#inTurn(async () => {
+      const refusal = await request().then((run) => this.#started(run), (error) => error);
+      this.#sending = false;
+      if (refusal) this.live = before;
+      // Also after a refusal: the thread may have changed elsewhere, or only the server's reply may have been lost.
+      if (refusal || !said) await this.#read().catch(() => {});
+      const isTaken = !refusal || this.transcript.endsWith(said?.id);
+      if (isTaken) tell(this.id);
+      else this.error = refusal;
+      this.#follow();
+      this.changed(this);
+      return isTaken;
+    });
+  }
+
+  #started(run) {
+    Object.assign(this, { run, stored: true, fresh: false, replaced: "" });
+    this.live.of(run);
+  }
+
+  /** The events of a run whose server died are read too: they have the words that it did not save. */
+  get #hasEvents() {
+    const { run, live } = this;
+    const died = run?.status === "unfinished" && this.unfinished;
+    return live.id === run?.run_id && (run.status === "running" || (died && live.seen < run.last_event));
+  }
+
+  async #follow() {
+    if (this.#following || !this.#watched || !this.#hasEvents) return;
+    const { signal } = (this.#following = new AbortController());
+    try {
+      const seen = this.live.seen;
+      await this.#listen(signal);
+      await this.#inTurn(() => this.#read());
+      this.offline = this.#hasEvents && this.live.seen === seen; // a server that is stopping ends the stream at once
+      if (!this.running) tell(this.id);
+    } catch (error) {
+      if (error.code === "no_thread") Object.assign(this, { run: null, error });
+      else this.offline = !signal.aborted;
+    }
+    this.changed(this);
+    if (this.offline) await new Promise((resolve) => setTimeout(resolve, RECONNECT_MS));
+    this.#following = null;
+    this.#follow();
+  }
+
+  async #listen(signal) {
+    const { live, transcript } = this;
+    const marksFor = (node) => (this.view === "roleplay" ? { side: node === "user" ? "user" : "assistant" } : {});
+    let hasRead = false;
+    const opened = () => {
+      this.offline = false;
+      this.changed(this);
+    };
+    for await (const told of events(this.id, live.seen, signal, opened)) {
+      const { event, data } = told;
+      if (live !== this.live || (event === "start" && data.run_id !== live.id)) return;
+      live.take(told, transcript, marksFor);
+      if (data.state) this.state = { ...this.state, ...data.state };
+      if (event === "gap" || (data.delta && !hasRead)) {
+        hasRead = true; // by the first words of an answer, its question and the title are stored
+        this.#inTurn(() => this.#read()).then(() => tell(this.id), () => {});
+      }
+      if (!live.isCatchingUp) this.changed(this);
+    }
   }
 }
