@@ -24,6 +24,7 @@ NEEDS_EXTRA = {
     "unfray/middleware/*.py": "middleware",
     "unfray/cli/copying.py": "savers",
     "unfray/memory/local.py": "semantic",
+    "unfray/rendering/*.py": "serve",
     "unfray/server/studio*.py": "studio",
     "unfray/server/*.py": "serve",
     "unfray/server/chat/*.py": "serve",

@@ -20,6 +20,7 @@ from unfray.server.chat.routes import add_chat_routes
 from unfray.server.editing import add_editing_routes
 from unfray.server.identity import Owner, by_key, by_owner, by_user, from_header
 from unfray.server.limits import Limits
+from unfray.server.markdown import add_markdown_route
 from unfray.server.monitoring import Metrics, MonitoringMiddleware, add_monitoring_routes
 from unfray.server.route_class import identified, route_class
 from unfray.server.runnable import GraphRunnable
@@ -101,6 +102,7 @@ def create_app(
     add_thread_routes(threads, store, {name: each.graph for name, each in served.items()}, runs)
     add_editing_routes(threads, store, runs)
     add_run_routes(threads, store, served, runs)
+    add_markdown_route(threads)
     users = APIRouter(route_class=route_class(limits), dependencies=personal, tags=["users"])
     add_user_routes(users, store, runs)
     general = APIRouter(route_class=route_class(limits))

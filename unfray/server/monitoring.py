@@ -94,7 +94,8 @@ class MonitoringMiddleware:
         route = getattr(scope.get("route"), "path", "other")
         self._metrics.requests.labels(method, route, status).inc()
         self._metrics.seconds.labels(route).observe(seconds)
-        if log.isEnabledFor(logging.INFO):
+        # The page asks for /markdown many times a second while an answer streams.
+        if log.isEnabledFor(logging.INFO) and (route, status) != ("/markdown", 200):
             ids = {"user": scope.get(USER), "thread": scope.get("path_params", {}).get("thread_id")}
             known = "".join(f" {name}={json.dumps(value[:200])}" for name, value in ids.items() if value)
             log.info("method=%s route=%s status=%d ms=%.0f%s", method, route, status, 1000 * seconds, known)

@@ -1,126 +1,121 @@
-// Markdown's blocks, as DOM nodes. HTML stays text, and a block may end anywhere, as it does while it streams.
+// Markdown, which the server renders. All the texts that wait go in one request. See docs/page-text.md.
 
-import { h, icon } from "./dom.js";
-import { inline } from "./inline.js";
-import { t } from "./words.js";
+import { address } from "./api.js";
+import { h } from "./dom.js";
+import { MOST_CHARACTERS, View } from "./markdown-view.js";
 
-const DEEPEST = 12;
-const FENCE = /^( *)(`{3,}(?=[^`]*$)|~{3,}) *(\S*)/;
-const CLOSING = /^ *(`+|~+)\s*$/;
-const HEADING = /^ {0,3}(#{1,6})[ \t]+(.*)/;
-const RULE = /^ {0,3}([-*_])(?: *\1){2,} *$/;
-const QUOTE = /^ {0,3}> ?/;
-const ITEM = /^( *)(?:[-*+]|(\d{1,9})[.)])(?: +|$)/;
+const MOST_TEXTS = 200; // in a request
+const PAUSE = 60; // milliseconds between requests
+const REMEMBERED = 500;
 
-const indentOf = (line) => line.search(/[^ ]|$/);
-const isBlank = (line) => !line.trim();
+const views = new WeakMap(); // by element
+const waiting = new Set();
+const answers = new Map(); // by text, so that an element which is made anew is drawn at once
+let working = null;
+let retry = { at: 0, delay: 0 };
 
-/** Draw a text in an element. The blocks that are unchanged stay, and with them the reader's selection. */
-export function drawMarkdown(parent, text) {
-  const nodes = blocks(text.split(/\r\n?|\n/), 0);
-  const old = [...parent.children];
-  nodes.forEach((node, at) => {
-    if (!old[at]) parent.append(node);
-    else if (!old[at].isEqualNode(node)) old[at].replaceWith(node);
-  });
-  for (const node of old.slice(nodes.length)) node.remove();
-  return parent;
+/** Draw a text in an element, soon. Call it again as the text grows: only what is new or unfinished is sent. */
+export function drawMarkdown(element, text) {
+  const isNew = !views.has(element);
+  if (isNew) views.set(element, new View(element));
+  const view = views.get(element);
+  if (text === view.text) return element;
+  Object.assign(view, { text, changedAt: performance.now() });
+  if (isNew && answers.has(text)) {
+    view.draw(text, answers.get(text));
+    return element;
+  }
+  if (isNew || !text) view.drawRaw();
+  if (isNew) element.classList.add("pending");
+  waiting.add(view);
+  working ??= work();
+  return element;
 }
 
 export const markdown = (text) => drawMarkdown(h("div.prose"), text);
 
-function blocks(lines, depth) {
-  if (depth > DEEPEST) return [h("p", {}, lines.join("\n"))];
-  const nodes = [];
-  for (let at = 0; at < lines.length; ) {
-    if (isBlank(lines[at])) {
-      at++;
-      continue;
+/** Resolves when every text is rendered, or is known to stay plain. While the server cannot be reached, it waits. */
+export const allRendered = async () => void (await working);
+
+async function work() {
+  await null; // for the other texts of this drawing
+  try {
+    while (waiting.size) {
+      await round();
+      await new Promise((resolve) => setTimeout(resolve, PAUSE));
     }
-    const [node, next] = (readerAt(lines, at) ?? paragraph)(lines, at, depth + 1);
-    nodes.push(node);
-    at = next;
+  } finally {
+    working = null;
   }
-  return nodes;
 }
 
-/** Each reader gives its node, and the number of the line after it. */
-function readerAt(lines, at) {
-  const line = lines[at];
-  if (FENCE.test(line)) return code;
-  if (HEADING.test(line)) return heading;
-  if (RULE.test(line)) return () => [h("hr"), at + 1];
-  if (QUOTE.test(line)) return quote;
-  if (ITEM.test(line)) return list;
-  const under = lines[at + 1] ?? "";
-  const ruled = line.includes("|") && under.includes("|") && cells(under).every((cell) => /^:?-+:?$/.test(cell));
-  return ruled ? table : null;
+async function round() {
+  const { requests, putOff } = plan();
+  const asked = requests.length ? ask(requests.map(({ source }) => source)) : Promise.resolve([]);
+  const drawRaw = (some) => keepingPlace(some, () => some.forEach((view) => view.drawRaw()));
+  const ifSlow = setInterval(() => drawRaw([...waiting].filter((view) => view.fresh)), 1000);
+  drawRaw(putOff);
+  const results = await asked.finally(() => clearInterval(ifSlow));
+  keepingPlace(
+    requests.map(({ view }) => view),
+    () =>
+      results.forEach((answer, at) => {
+        const { view, source, upTo } = requests[at];
+        if (answer && source === upTo) remember(source, answer);
+        const wasRaw = view.raw && view.rendered;
+        view.draw(upTo, answer);
+        if (view.fresh && (wasRaw || view.fresh.length > 2000)) view.drawRaw(); // or words that were shown would go
+      }),
+  );
+  for (const view of waiting) if (!view.fresh) waiting.delete(view);
 }
 
-function until(lines, from, ends) {
-  while (from < lines.length && !ends(lines[from], from)) from++;
-  return from;
-}
-
-function paragraph(lines, at) {
-  const end = until(lines, at + 1, (line, place) => isBlank(line) || readerAt(lines, place));
-  return [h("p", {}, inline(lines.slice(at, end).join("\n").trim())), end];
-}
-
-function heading(lines, at) {
-  const [, marks, text] = HEADING.exec(lines[at]);
-  return [h(`h${Math.min(marks.length + 1, 6)}`, {}, inline(text.replace(/ #+ *$/, ""))), at + 1];
-}
-
-function code(lines, at) {
-  const [, indent, fence, language] = FENCE.exec(lines[at]);
-  const closes = (line) => indentOf(line) <= indent.length + 3 && CLOSING.exec(line)?.[1].startsWith(fence);
-  const end = until(lines, at + 1, closes);
-  const body = lines.slice(at + 1, end).map((line) => line.slice(Math.min(indent.length, indentOf(line))));
-  const text = body.join("\n");
-  const head = h("div.code-head", {}, h("span", {}, language), copyButton(text));
-  return [h("div.code", {}, head, h("pre", {}, h("code", {}, text))), end + 1];
-}
-
-/** Browsers offer the clipboard only on localhost and over HTTPS. */
-function copyButton(text) {
-  const onclick = async ({ currentTarget: button }) => {
-    await navigator.clipboard.writeText(text);
-    button.replaceChildren(icon("done"));
-    setTimeout(() => button.replaceChildren(icon("copy")), 1500);
-  };
-  return navigator.clipboard && h("button.quiet", { "aria-label": t("copy"), title: t("copy"), onclick }, icon("copy"));
-}
-
-function quote(lines, at, depth) {
-  const end = until(lines, at, (line) => !QUOTE.test(line));
-  const inner = lines.slice(at, end).map((line) => line.replace(QUOTE, ""));
-  return [h("blockquote", {}, blocks(inner, depth)), end];
-}
-
-function list(lines, at, depth) {
-  const [, indent, first] = ITEM.exec(lines[at]);
-  const node = h(first ? "ol" : "ul", { start: first });
-  const outside = (line) => !isBlank(line) && !line.startsWith("\t") && indentOf(line) < indent.length + 2;
-  for (let item; (item = ITEM.exec(lines[at] ?? "")) && !item[2] === !first && !RULE.test(lines[at]); ) {
-    const [end, width] = [until(lines, at + 1, outside), item[0].length];
-    const rest = lines.slice(at + 1, end).map((line) => line.replace(/^\t/, " ".repeat(width)));
-    const inner = rest.map((line) => line.slice(Math.min(width, indentOf(line))));
-    node.append(h("li", {}, blocks([lines[at].slice(width), ...inner], depth)));
-    at = end;
+/** The requests to make now, the latest text first, and the views that are to show their new text plain. */
+function plan() {
+  const [requests, putOff] = [[], []];
+  let room = MOST_CHARACTERS;
+  for (const view of [...waiting].reverse()) {
+    const request = performance.now() >= retry.at && view.request();
+    if (!request && view.fresh) putOff.push(view);
+    if (view.isRefused) waiting.delete(view);
+    if (!request) continue;
+    room -= request.source.length;
+    if (room < 0 || requests.push(request) === MOST_TEXTS) break;
   }
-  return [node, at];
+  return { requests, putOff };
 }
 
-function cells(line) {
-  const inner = line.trim().replace(/^\||(?<!\\)\|$/g, "");
-  return inner.split(/(?<!\\)\|/).map((cell) => cell.trim().replaceAll("\\|", "|"));
+/** Gives no answers if the server is to be asked again later, and nulls if it refuses. */
+async function ask(texts) {
+  const options = { method: "POST", body: JSON.stringify({ texts }), signal: AbortSignal.timeout(30_000) };
+  const response = await fetch(address(["markdown"]), options).catch(() => null);
+  if ([413, 422].includes(response?.status)) return texts.map(() => null);
+  const results = response?.ok && (await response.json().catch(() => null));
+  const delay = results ? 0 : Math.min(2 * retry.delay || 1000, 30_000);
+  retry = { at: performance.now() + delay, delay };
+  return results || [];
 }
 
-function table(lines, at) {
-  const sides = cells(lines[at + 1]).map((rule) => (rule.endsWith(":") ? (rule[0] === ":" ? ".center" : ".end") : ""));
-  const row = (tag, line) => h("tr", {}, cells(line).map((cell, n) => h(tag + (sides[n] ?? ""), {}, inline(cell))));
-  const end = until(lines, at + 2, (line) => !line.includes("|"));
-  const body = lines.slice(at + 2, end).map((line) => row("td", line));
-  return [h("div.table", {}, h("table", {}, h("thead", {}, row("th", lines[at])), h("tbody", {}, body))), end];
+function remember(text, answer) {
+  answers.set(text, answer);
+  if (answers.size > REMEMBERED) answers.delete(answers.keys().next().value);
+}
+
+/** Drawing changes heights. A reader at the end of the log stays there, and any other where they were reading. */
+function keepingPlace(changing, change) {
+  const elements = changing.map(({ element }) => element).filter((element) => element.checkVisibility());
+  const scroller = elements[0]?.closest("#scroller");
+  if (!scroller) return change();
+  const { top } = scroller.getBoundingClientRect();
+  const wasAtEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 4;
+  const edges = elements
+    .flatMap((element) => ["top", "bottom"].map((side) => ({ element, side, y: element.getBoundingClientRect()[side] })))
+    .sort((one, other) => one.y - other.y);
+  const anchor = edges.find(({ side, y }) => side === "top" && y >= top) ?? edges.findLast(({ y }) => y < top);
+  change();
+  if (wasAtEnd) scroller.scrollTop = scroller.scrollHeight;
+  else if (anchor) {
+    const moved = anchor.element.getBoundingClientRect()[anchor.side] - anchor.y;
+    if (Math.abs(moved) >= 1) scroller.scrollTop += moved;
+  }
 }

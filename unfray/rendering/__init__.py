@@ -1,0 +1,1 @@
+"""Markdown as the page shows it. See docs/page-text.md."""
