@@ -68,6 +68,12 @@ def found(text, tag):
         "[run](javascript:alert(1)) a[i](x) ![x](data:image/png;base64,AA) <mailto:a@b.c>",
         "[1]: 来源",
         "3~5天，6~8天",
+        ">= 5",
+        ">5% of them",
+        ">>> print(1)",
+        "* * * * *",
+        "* */2 * * 1-5 backup.sh",
+        "It costs $5 (about 4$)",
     ],
 )
 def test_bare_text_is_unchanged(text):
@@ -87,6 +93,8 @@ def test_bare_text_is_unchanged(text):
         (r"**C:\temp\** \*a\* \$5 a\_b", r"<strong>C:\temp\</strong> *a* $5 a_b"),
         ("one\ntwo \\\nthree", "one<br>two \\<br>three"),
         ("a\n=\nb\n---", "<p>a<br>=<br>b</p><hr>"),
+        (r"see \[1\] and \[a-z\]", "see [1] and [a-z]"),
+        (">> a\n\n- >5", "<blockquote><blockquote><p>a</p></blockquote></blockquote><ul><li><p>&gt;5"),
         ("`$a$ **b**`", "<code>$a$ **b**</code>"),
         ("![cat](https://a.example/c.png)", "<image https://a.example/c.png>cat</image>"),
     ],
@@ -227,7 +235,7 @@ def test_deep_nesting_loses_nothing(piece):
 PIECES = [
     *("text", "a **b", "c** d", "# h", "---", "", "", "", "  ", "- a", "  - b", "* c", "1. a", "2. b", "   more"),
     *("> q", "> - r", "```py", "```", "   ```", "    code", "| a | b |", "|-|-|", "| a | b |\n|-|-|", "| $|x|$ | 😀 |"),
-    *("$$", "so $$", "+ x", "\\[", "\\]", "- $$", "  $$"),
+    *("$$", "so $$", "+ x", "\\[", "\\]", "- $$", "  $$", ">= 1", "* * * * *"),
 ]
 
 

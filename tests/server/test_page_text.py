@@ -124,6 +124,21 @@ async def test_an_answer_shows_what_was_said(page):
     assert len(colours) == 4
 
 
+async def test_code_is_copied_where_the_browser_offers_no_clipboard(page):
+    await ask(page)
+    await page.evaluate("window.clipboard = navigator.clipboard; delete Navigator.prototype.clipboard")
+    await page.locator(".code button").click()
+    assert await page.evaluate("clipboard.readText()") == 'def f():\n    return "<b>"'
+
+
+async def test_terms_outside_a_formula_keep_their_signs(page, store):
+    store.append("t", [("user", "Go"), ("assistant", "y = x^2\n- 3x\n+ 2")])
+    await page.evaluate("location.hash = '#thread/t'")
+    await expect(page.locator(".prose li")).to_have_text(["3x", "2"])
+    markers = "items => items.map((item) => getComputedStyle(item).listStyleType[1])"
+    assert await page.locator(".prose li").evaluate_all(markers) == ["–", "+"]
+
+
 @pytest.mark.parametrize("step", [3, 17])
 async def test_a_streamed_answer_ends_as_a_stored_one(page, step):
     assert (await page.evaluate(STREAM, [ANSWER, step]))["isSame"]

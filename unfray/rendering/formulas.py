@@ -20,7 +20,8 @@ _UNCLOSED = re.compile(r"(?m)^(?:\$\$|\\\[|\\begin\{\S++)[ \t]*\n(?s:.*)")
 _TEX = re.compile(r"\\[A-Za-z{|]|[\^=]|_[{\d]")
 _PROSE = re.compile(
     r"^\s*(?:[).,;:/）]|\|[^|]*$)|[(/:|,（]\s+$|[(/:（]$|[，。；：、！？]|\*\*|\s\|\s*$"  # cut out of a sentence
-    r"|[A-Za-z]{3}\s+[A-Za-z]{2}|^\s*[\d.,]+\s*(?:[A-Za-z]{2,}\s|[\u4e00-\u9fff])|^\s+(?:or|to|and|vs|[或和到至])\s"
+    r"|[A-Za-z]{3}\s+[A-Za-z]{2}|^\s*[\d.,]+\s*\(?(?:[A-Za-z]{2,}\s|[\u4e00-\u9fff])"
+    r"|^\s+(?:or|to|and|vs|[或和到至])\s"
 )
 _MOST_LINES = 200
 
@@ -36,7 +37,7 @@ def formula_at(text: str, start: int, end: int) -> re.Match[str] | None:
         case "display":
             return found if is_alone or not _is_prose(tex) else None
         case "bracketed":  # \[1\] within a line is a pair of escaped brackets
-            return found if is_alone or not re.fullmatch(r"[^\W_][\w ,]*", tex) else None
+            return found if is_alone or not re.fullmatch(r"[^\W_][\w ,-]*", tex) else None
     return found
 
 

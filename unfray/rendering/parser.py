@@ -10,6 +10,7 @@ from unfray.rendering.inline import read_address, read_backslash, read_emphasis
 from unfray.rendering.tables import end_table, hide_bars, restore_bars
 
 _DEEPEST = 20  # a list and its item are a level each
+_NOT_A_BLOCK = re.compile(r">{1,2}+\S|\*(?: [*\d/,-]++){4}(?!\S)")  # `>= 5`, `>>> x`, or a schedule for cron
 
 
 class _Parser(MarkdownIt):
@@ -20,9 +21,10 @@ class _Parser(MarkdownIt):
         return link
 
 
-def _read_too_deep(state: StateBlock, start: int, end: int, silent: bool) -> bool:
-    """As a paragraph. At its own limit, the parser would drop the text."""
-    return state.level >= _DEEPEST and paragraph(state, start, end, silent)
+def _read_as_paragraph(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """A line that only looks like a quote or a list, and one so deep that the parser would drop it."""
+    is_plain = _NOT_A_BLOCK.match(state.src, state.bMarks[start] + state.tShift[start], state.eMarks[start])
+    return bool(is_plain or state.level >= _DEEPEST) and paragraph(state, start, end, silent)
 
 
 def _parser() -> MarkdownIt:
@@ -31,7 +33,7 @@ def _parser() -> MarkdownIt:
     parser.disable(["reference", "lheading", "entity"])
     parser.core.ruler.before("block", "hide_bars", hide_bars)
     parser.core.ruler.after("block", "restore_bars", restore_bars)
-    parser.block.ruler.before("table", "too_deep", _read_too_deep)
+    parser.block.ruler.before("blockquote", "as_paragraph", _read_as_paragraph)
     parser.block.ruler.before("paragraph", "formula_lines", read_formula_lines, {"alt": ["paragraph"]})
     parser.block.ruler.before("paragraph", "end_table", end_table, {"alt": ["blockquote"]})  # tables use that chain
     parser.inline.ruler.before("escape", "formula", read_formula)

@@ -12,6 +12,7 @@ from unfray.rendering.nodes import Element, Node, append, element
 _DEEPEST = 40
 _LINE_BREAK = re.compile(r"(?i)<br ?/?>")
 _ALIGNMENTS = {"text-align:center": "center", "text-align:right": "end"}
+_SIGNS = {"+": "plus", "-": "minus"}
 
 
 def tree(tokens: Sequence[Token], *, simple: bool = False) -> list[Node]:
@@ -51,6 +52,8 @@ def _opened(token: Token) -> Element:
             return element(f"h{min(int(token.tag[1]) + 1, 6)}")
         case "link_open":
             return element("a", {name: str(value) for name, value in token.attrs.items()})
+        case "bullet_list_open" if token.markup in _SIGNS:  # it may be the sign of a term, or of a changed line
+            return element("ul", {"class": _SIGNS[token.markup]})
         case "ordered_list_open":
             return element("ol", {"start": str(token.attrs.get("start", 1))})
         case "list_item_open" if token.info:  # each number as it was written

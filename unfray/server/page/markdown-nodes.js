@@ -27,14 +27,24 @@ function codeBlock(label, children) {
   return h("div.code", {}, head, h("pre", { tabindex: 0, dir: "ltr" }, h("code", {}, children)));
 }
 
-/** Browsers offer the clipboard only on localhost and over HTTPS. */
 function copyButton() {
   const onclick = async ({ currentTarget: button }) => {
-    await navigator.clipboard.writeText(button.closest(".code").querySelector("code").textContent);
+    if (!(await copy(button.closest(".code").querySelector("code")))) return;
     button.replaceChildren(icon("done"));
     setTimeout(() => button.replaceChildren(icon("copy")), 1500);
   };
-  return navigator.clipboard && h("button.quiet", { "aria-label": t("copy"), title: t("copy"), onclick }, icon("copy"));
+  return h("button.quiet", { type: "button", "aria-label": t("copy"), title: t("copy"), onclick }, icon("copy"));
+}
+
+/** Browsers offer the clipboard only on localhost and over HTTPS. Elsewhere a selection can still be copied. */
+async function copy(element) {
+  try {
+    await navigator.clipboard.writeText(element.textContent);
+    return true;
+  } catch {
+    getSelection().selectAllChildren(element);
+    return document.execCommand("copy");
+  }
 }
 
 /**
