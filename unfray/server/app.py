@@ -21,6 +21,7 @@ from unfray.server.editing import add_editing_routes
 from unfray.server.identity import Owner, by_key, by_owner, by_user, from_header
 from unfray.server.imports import add_import_route
 from unfray.server.limits import Limits
+from unfray.server.markdown import add_markdown_route
 from unfray.server.monitoring import Metrics, MonitoringMiddleware, add_monitoring_routes
 from unfray.server.retrying import add_retry_route
 from unfray.server.route_class import identified, route_class
@@ -104,6 +105,7 @@ def create_app(
     add_editing_routes(threads, store, runs)
     add_run_routes(threads, store, served, runs)
     add_retry_route(threads, store, served, runs)
+    add_markdown_route(threads)
     uploads = APIRouter(route_class=route_class(limits, takes_json=False), dependencies=personal, tags=["threads"])
     add_import_route(uploads, store, limits)
     users = APIRouter(route_class=route_class(limits), dependencies=personal, tags=["users"])
