@@ -1,14 +1,19 @@
 import itertools
+import shutil
 import socket
 import threading
 
 import pytest
+import pytest_asyncio
 import uvicorn
 from openai import OpenAI
 from openai.lib.streaming.chat import ChatCompletionStreamState
+from playwright.async_api import async_playwright, expect
 
 from unfray import Memory, create_agent, create_roleplay, create_writer
 from unfray.server import create_app
+
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture
@@ -133,3 +138,59 @@ def numbered():
     """A script whose answers all differ."""
     count = itertools.count(1)
     return lambda _: f"This is answer number {next(count)}."
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def browser():
+    if not (path := shutil.which("chromium")):
+        pytest.skip("chromium is not on the PATH")
+    async with async_playwright() as playwright:
+        yield (launched := await playwright.chromium.launch(executable_path=path))
+        await launched.close()
+
+
+class Tab:
+    """Playwright's page, with what a user of ours does most."""
+
+    def __init__(self, page):
+        self.page = page
+
+    def __getattr__(self, name):
+        return getattr(self.page, name)
+
+    def button(self, name, within=None):
+        return (within or self.page).get_by_role("button", name=name, exact=True)
+
+    async def say(self, text, *, wait=True):
+        await self.locator("#text").fill(text)
+        await self.locator("#text").press("Enter")
+        if wait:
+            await self.idle()
+
+    async def idle(self):
+        await expect(self.locator("#log")).to_have_attribute("aria-busy", "false")
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def visit(browser, host):
+    """Opens a `Tab`, in a browser of its own or `beside` another.
+
+    The test fails if a script raises, the content policy is broken, or another host is asked.
+    """
+    contexts, faults = [], []
+
+    async def open_tab(url, place="", beside=None, **options):
+        if not beside:
+            contexts.append(await browser.new_context(**{"locale": "en-US"} | options))
+        page = await (beside.context if beside else contexts[-1]).new_page()
+        page.on("pageerror", faults.append)
+        page.on("console", lambda said: "Content Security" in said.text and faults.append(said.text))
+        page.on("request", lambda sent: sent.url.startswith((url, "data:", "blob:")) or faults.append(sent.url))
+        await page.goto(f"{url}/{place}")
+        await expect(page.locator("#title")).not_to_be_empty()
+        return Tab(page)
+
+    yield open_tab
+    for context in contexts:
+        await context.close()
+    assert faults == []

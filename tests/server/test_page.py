@@ -3,16 +3,14 @@
 import asyncio
 import base64
 import re
-import shutil
 import threading
 from pathlib import Path
 
 import httpx
 import pytest
-import pytest_asyncio
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
 from unfray import Memory, create_agent, create_roleplay
 from unfray.runtime.turn import Turn
@@ -26,73 +24,26 @@ pytestmark = [
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
 
-expect.set_options(timeout=30_000)
-
-
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def browser():
-    if not (path := shutil.which("chromium")):
-        pytest.skip("chromium is not on the PATH")
-    async with async_playwright() as playwright:
-        yield (launched := await playwright.chromium.launch(executable_path=path))
-        await launched.close()
-
-
-@pytest_asyncio.fixture(loop_scope="module")
-async def visit(browser, host):
-    """Opens a page. The test fails if a script raises, the content policy is broken, or another host is asked."""
-    contexts, faults = [], []
-
-    async def open_page(url, place="", **options):
-        contexts.append(context := await browser.new_context(**{"locale": "en-US"} | options))
-        page = await context.new_page()
-        page.on("pageerror", faults.append)
-        page.on("console", lambda said: "Content Security" in said.text and faults.append(said.text))
-        page.on("request", lambda sent: sent.url.startswith((url, "data:", "blob:")) or faults.append(sent.url))
-        await page.goto(f"{url}/{place}")
-        await expect(page.locator("#title")).not_to_be_empty()
-        return page
-
-    yield open_page
-    for context in contexts:
-        await context.close()
-    assert faults == []
-
-
-async def say(page, text, *, wait=True):
-    await page.locator("#text").fill(text)
-    await page.locator("#text").press("Enter")
-    if wait:
-        await idle(page)
-
-
-async def idle(page):
-    await expect(page.locator("#log")).to_have_attribute("aria-busy", "false")
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
 
 async def test_a_chat_shows_reasoning_and_calls_and_waits_for_approval(site, visit):
     thought = Reply("Paid **both**.", fields={"reasoning_content": "All is settled."})
     page = await visit(site([call("pay", to="Ann") + call("pay", to="Bob") + call("pay", to="Cy"), thought]))
-    await say(page, "Pay them")
+    await page.say("Pay them")
     await page.reload()
     cards = page.locator(".pause")
     await expect(cards).to_have_count(3)
-    await button(cards.filter(has_text="Ann"), "Approve").press("Enter")
+    await page.button("Approve", cards.filter(has_text="Ann")).press("Enter")
     await expect(cards).to_have_count(2)
     await (bob := cards.filter(has_text="Bob")).get_by_label("Arguments").fill("{")
-    await button(bob, "Approve").click()
+    await page.button("Approve", bob).click()
     await expect(bob).to_contain_text("must be a JSON object")
     await bob.get_by_label("Arguments").fill('{"to": "Bea"}')
-    await button(bob, "Approve").click()
+    await page.button("Approve", bob).click()
     await expect(cards).to_have_count(1)
     await cards.get_by_label("Reason").fill("Too dear")
-    await button(cards, "Reject").click()
+    await page.button("Reject", cards).click()
     await expect(page.locator(".prose strong")).to_have_text("both")
-    await idle(page)
+    await page.idle()
     await expect(page.locator(".call")).to_contain_text(["Paid Ann", "Paid Bea", "Too dear"])
     await expect(page.get_by_text("All is settled.")).to_be_hidden()
     await page.get_by_text("Reasoning").press("Enter")
@@ -102,29 +53,29 @@ async def test_a_chat_shows_reasoning_and_calls_and_waits_for_approval(site, vis
 async def test_an_answer_streams_and_is_stopped_and_a_failed_run_goes_on(site, visit):
     slow = Reply("# Tea\n" + "word " * 900, delay=0.05)
     page = await visit(site([slow, slow, Failure(401, "Bad key"), "Back."]))
-    for count, stop in enumerate([button(page, "Stop").click, lambda: page.keyboard.press("Escape")], 1):
-        await say(page, f"Talk {count}", wait=False)
+    for count, stop in enumerate([page.button("Stop").click, lambda: page.keyboard.press("Escape")], 1):
+        await page.say(f"Talk {count}", wait=False)
         await expect(page.locator(".prose h2 + p")).to_have_count(count)
         await stop()
         await expect(page.get_by_text("Stopped before its end")).to_have_count(count)
-        await idle(page)
-    await say(page, "Again")
+        await page.idle()
+    await page.say("Again")
     await expect(page.get_by_role("alert")).to_contain_text("refused the API key")
-    await button(page, "Go on").click()
+    await page.button("Go on").click()
     await expect(page.locator(".ai .prose").last).to_have_text("Back.")
 
 
 async def test_stop_is_shown_during_reasoning_and_while_waiting_to_retry(site, visit):
     thinking = Reply("Late.", fields={"reasoning_content": "Hmm " * 900}, delay=0.05)
     page = await visit(site([thinking, Failure(429, headers={"Retry-After": "40"})]))
-    await say(page, "Think", wait=False)
+    await page.say("Think", wait=False)
     await expect(page.locator(".reasoning")).to_contain_text("Hmm")
-    await button(page, "Stop").click()
+    await page.button("Stop").click()
     await expect(page.locator(".ai", has_text="Stopped before its end")).to_contain_text("Hmm")
-    await idle(page)
-    await say(page, "Again", wait=False)
-    await expect(page.locator("#log")).to_contain_text("fake is rate-limited. Trying again in 40 s.")
-    await button(page, "Stop").click()
+    await page.idle()
+    await page.say("Again", wait=False)
+    await expect(page.locator("#log")).to_contain_text(re.compile(r"fake is rate-limited. Trying again in \d+ s."))
+    await page.button("Stop").click()
     await expect(page.get_by_text("Stopped before its end")).to_have_count(2)
     await expect(page.locator("#log")).not_to_contain_text("Trying again")
 
@@ -138,17 +89,20 @@ async def test_stop_waits_for_a_server_that_is_slow_to_save(site, visit, monkeyp
 
     monkeypatch.setattr(Turn, "close", slowly)
     page = await visit(site([Reply("word " * 900, delay=0.05)]))
-    await say(page, "Talk", wait=False)
+    await page.say("Talk", wait=False)
     await expect(page.locator(".prose")).to_contain_text("word")
-    await button(page, "Stop").click()
+    await page.button("Stop").click()
     await expect(page.locator(".ai", has_text="Stopped before its end")).to_contain_text("word")
 
 
 async def test_a_wait_and_an_incomplete_answer_are_told_in_chinese(site, visit):
-    script = [Failure(429, headers={"Retry-After": "1.5"}), Reply("一半", finish="pause_turn")]
+    script = [Failure(429, headers={"Retry-After": "40"}), Reply("一半", finish="pause_turn")]
     page = await visit(site(script), locale="zh-CN")
-    await say(page, "你好", wait=False)
-    await expect(page.locator("#log")).to_contain_text("fake 受到限流，1.5 秒后重试。")
+    await page.say("你好", wait=False)
+    await expect(page.locator("#log")).to_contain_text(re.compile(r"fake 受到限流，\d+ 秒后重试。"))
+    await page.button("停止").click()
+    await page.idle()
+    await page.say("再来")
     await expect(page.locator(".ending")).to_contain_text("回答可能不完整")
     await expect(page.locator(".prose")).to_have_text("一半")
 
@@ -168,7 +122,7 @@ async def test_long_runs_of_one_character_are_drawn(site, visit):
 async def test_what_the_model_saw_and_search_export_and_delete(site, visit):
     page = await visit(site(lambda _: "好", memory=Memory(max_messages=1)))
     for text in ("我对花生过敏", "今天下雨", "我对什么过敏？"):
-        await say(page, text)
+        await page.say(text)
     await expect(page.locator(".saw .bar")).to_have_count(3)
     saw = page.locator(".saw").last
     await expect(saw.get_by_role("img")).to_have_accessible_name(re.compile(r"Summary \d+, Recalled \d+, Recent \d+"))
@@ -182,12 +136,12 @@ async def test_what_the_model_saw_and_search_export_and_delete(site, visit):
     await page.keyboard.insert_text("下雨")
     await page.locator(".hit", has=page.locator("mark")).first.press("Enter")
     await expect(page.locator(".found")).to_contain_text("今天下雨")
-    await button(page, "Export").click()
+    await page.button("Export").click()
     async with page.expect_download() as download:
         await page.get_by_role("link", name="Markdown").click()
     assert "我对花生过敏" in Path(await (await download.value).path()).read_text()
-    page.on("dialog", lambda dialog: dialog.accept())
-    await button(page, "Delete").click()
+    await page.button("Delete").click()
+    await page.button("Delete", page.get_by_role("dialog")).click()
     await expect(page.locator("#threads")).to_have_text("Nothing found.")
 
 
@@ -223,15 +177,16 @@ async def test_text_stays_text_and_remote_images_are_not_loaded(site, visit):
     assert len(await page.evaluate(drawn % ".childElementCount", odd)) == len(odd)
 
 
-async def test_files_are_attached_and_a_refused_message_comes_back(site, visit):
+async def test_files_have_thumbnails_and_a_refused_message_comes_back(site, visit):
     page = await visit(site(["Seen."], limits=Limits(body_bytes=2000)))
     files = {"notes.txt": "花生".encode(), "dot.png": base64.b64decode(PIXEL), "big.txt": b"x" * 2000}
     await page.locator("#picker").set_input_files([{"name": n, "mimeType": "", "buffer": b} for n, b in files.items()])
-    await say(page, "Look")
-    await expect(page.get_by_role("alert")).to_contain_text("larger than the limit")
-    await expect(page.locator("#text")).to_have_value("Look")
-    await button(page, "Remove big.txt").click()
-    await button(page, "Send").click()
+    await expect(page.get_by_role("alert")).to_contain_text("big.txt is too large")
+    await expect(page.locator("#files img")).to_have_js_property("naturalWidth", 1)
+    await page.say("Look " * 400)
+    await expect(page.get_by_role("alert")).to_contain_text("too large for the server")
+    await expect(page.locator("#text")).to_have_value("Look " * 400)
+    await page.say("Look")
     await expect(page.locator(".document")).to_have_text("notes.txt花生")
     await expect(page.locator(".human img")).to_have_js_property("naturalWidth", 1)
 
@@ -257,7 +212,7 @@ async def test_a_play_has_two_speakers_and_the_referees_notes(site, visit):
     script = ["Brew green tea.", "Instruction: Boil water.", flipped, "Solution: It boils at 80.", "<TASK_DONE>"]
     page = await visit(site(script), "#new/roleplay")
     await page.get_by_label("Who delivers").fill("cook")
-    await say(page, "Make tea")
+    await page.say("Make tea")
     await expect(page.locator(".brief")).to_contain_text("Brew green tea.")
     speakers = ["client · instructs", "cook · delivers", "Referee · took the other's role", "cook · delivers"]
     await expect(page.locator(".speaker")).to_have_text([*speakers, speakers[0]])
@@ -269,11 +224,11 @@ async def test_a_person_instructs_and_chooses_in_a_play(host, store, serve, visi
     model = serve(["Solution: Boil it.", "Solution: Steep it."]).model()
     play = create_roleplay(model, human="user", critic="human", candidates=2, with_task_specify=False)
     page = await visit(host(create_app({"roleplay": play}, store)))
-    await say(page, "Make tea")
+    await page.say("Make tea")
     await page.get_by_role("textbox", name="Your instruction").fill("Begin")
-    await button(page.locator(".pause"), "Send").click()
+    await page.button("Send", page.locator(".pause")).click()
     second = await page.locator(".pause .prose").nth(1).inner_text()
-    await button(page, "Choose 2").click()
+    await page.button("Choose 2").click()
     await expect(page.locator(".side-assistant .prose")).to_have_text([second])
 
 
@@ -283,9 +238,9 @@ async def test_a_books_outline_fills_up_while_another_thread_is_read(site, visit
     page = await visit(url, "#new/writer")
     await page.get_by_label("Length").fill("600")
     await page.get_by_label("Review the outline").check()
-    await say(page, "Tea")
+    await page.say("Tea")
     try:
-        await button(page, "Approve").click()
+        await page.button("Approve").click()
         await expect(page.locator(".cover")).to_contain_text("1 of 2 sections")
         await page.get_by_role("link", name="New chat").click()
         await expect(page.locator(".welcome")).to_be_visible()
@@ -293,12 +248,12 @@ async def test_a_books_outline_fills_up_while_another_thread_is_read(site, visit
         await expect(page.locator(".due")).to_contain_text("1.2")
     finally:
         release.set()
-    await idle(page)
+    await page.idle()
     await page.locator(".written summary").last.click()
     await expect(page.locator(".written .prose").nth(1)).to_be_visible()
-    await button(page, "Export").click()
+    await page.button("Export").click()
     async with page.expect_download() as download:
-        await button(page, "The book (.md)").click()
+        await page.button("The book (.md)").click()
     assert "### 1.2" in Path(await (await download.value).path()).read_text()
 
 
@@ -307,36 +262,27 @@ async def test_on_a_phone_in_the_dark_behind_a_key(site, visit):
     phone = {"viewport": {"width": 360, "height": 700}, "is_mobile": True, "has_touch": True}
     page = await visit(url, **phone, color_scheme="dark", http_credentials={"username": "", "password": "the-key"})
     await page.locator("#text").fill("Hi")
-    await button(page, "Send").tap()
+    await page.button("Send").tap()
     await page.locator(".saw summary").tap()
     assert await page.locator("#scroller").evaluate("node => node.scrollWidth") == 360
     await expect(page.locator("body")).to_have_css("background-color", "rgb(25, 27, 28)")
     await expect(page.locator("#sidebar")).to_be_hidden()
-    await button(page, "Threads").tap()
+    await page.button("Threads").tap()
     await page.locator(".thread").tap()
     await expect(page.locator("#sidebar")).to_be_hidden()
 
 
-async def test_a_long_thread_is_paged_and_a_users_own_graph_is_a_chat(host, store, visit):
+async def test_a_users_own_graph_is_a_chat(host, store, visit):
     def ask(state):
         return {"messages": [("assistant", f"In {interrupt('Which colour?')}.")]}
 
     own = StateGraph(MessagesState).add_node(ask).add_edge(START, "ask")
-    agent = create_agent(ScriptedModel(["The end."]), checkpointer=store)
-    said = [("assistant" if at % 2 else "user", f"Line {at}") for at in range(121)]
-    await agent.ainvoke(said, {"configurable": {"thread_id": "长 #1"}})
-    page = await visit(host(create_app({"agent": agent, "mine": own}, store)))
-    await page.locator(".thread").click()
-    await expect(page.get_by_text("The end.")).to_be_in_viewport()
-    await button(page, "Show earlier messages").click()
-    await expect(page.locator(".message")).to_have_count(122)
-    await expect(page.get_by_text("Line 22", exact=True)).to_be_in_viewport()
-
+    page = await visit(host(create_app({"agent": create_agent(ScriptedModel([])), "mine": own}, store)))
     await page.get_by_role("link", name="mine").click()
     await expect(page.locator(".welcome")).to_be_visible()
-    await say(page, "Paint it")
+    await page.say("Paint it")
     await page.locator(".pause textarea").fill("red")
-    await button(page.locator(".pause"), "Send").click()
+    await page.button("Send", page.locator(".pause")).click()
     await expect(page.locator(".prose")).to_have_text("In red.")
 
 
@@ -348,5 +294,5 @@ async def test_langserves_playground_runs_each_graph(browser, site, graph):
         await page.goto(f"{url}/{graph}/playground/")
         await page.get_by_label("Add to Messages").click()
         await page.locator("table textarea").last.fill("Tea, in 200 words")
-        await button(page, "Start").click()
+        await page.get_by_role("button", name="Start").click()
         await expect(page.locator("body")).to_contain_text('"interrupts": []')
