@@ -12,6 +12,7 @@ from playwright.async_api import async_playwright, expect
 
 from unfray import Memory, create_agent, create_roleplay, create_writer
 from unfray.server import create_app
+from unfray.testing import Raw
 
 expect.set_options(timeout=30_000)
 
@@ -194,3 +195,40 @@ async def visit(browser, host):
     for context in contexts:
         await context.close()
     assert faults == []
+
+
+class Held:
+    """A step of a script. It streams its first words, and the rest once it is released. It may also break off."""
+
+    def __init__(self, first="", rest="", broken=False):
+        self.texts, self.broken, self.released = (first, rest), broken, threading.Event()
+        self.release = self.released.set
+
+    def __call__(self, body):
+        if not body.get("stream"):
+            self.released.wait(100)
+            return "".join(self.texts)
+        return Raw(events=self.events(), broken=self.broken)
+
+    def events(self):
+        def event(text, finish=None):
+            choice = {"index": 0, "delta": {"role": "assistant", "content": text}, "finish_reason": finish}
+            return {"id": f"held-{id(self)}", "model": "fake", "choices": [choice]}
+
+        yield event(self.texts[0])
+        self.released.wait(100)
+        yield event(self.texts[1], None if self.broken else "stop")
+
+
+@pytest.fixture
+def held(host):
+    """Makes `Held` steps, and releases them before the servers stop."""
+    made = []
+
+    def make(*args, **options):
+        made.append(Held(*args, **options))
+        return made[-1]
+
+    yield make
+    for step in made:
+        step.release()
