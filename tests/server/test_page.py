@@ -194,7 +194,7 @@ async def test_files_have_thumbnails_and_a_refused_message_comes_back(site, visi
 async def test_in_chinese_enter_during_composition_does_not_send(site, visit):
     page = await visit(site(["你好！"]), locale="zh-CN")
     await expect(page.get_by_label("消息")).to_be_focused()
-    keyboard = await page.context.new_cdp_session(page)
+    keyboard = await page.context.new_cdp_session(page.page)
     await keyboard.send("Input.imeSetComposition", {"text": "nihao", "selectionStart": 5, "selectionEnd": 5})
     await keyboard.send("Input.dispatchKeyEvent", {"type": "rawKeyDown", "key": "Enter", "windowsVirtualKeyCode": 13})
     await keyboard.send("Input.insertText", {"text": "你好"})
