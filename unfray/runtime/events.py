@@ -58,6 +58,13 @@ class Drafting:
 
 
 @dataclass(frozen=True)
+class Summarising:
+    """Older messages are being taken into the summary, or that has ended."""
+
+    is_done: bool
+
+
+@dataclass(frozen=True)
 class Redrafting:
     """The writer tries a section again."""
 
@@ -81,16 +88,19 @@ class Finished:
     outcome: Outcome
 
 
-Event = Started | MessageDelta | StepFinished | StateChanged | Retrying | Drafting | Redrafting | CustomEvent | Finished
+Announced = Retrying | Summarising | Drafting | Redrafting | CustomEvent
+Event = Started | MessageDelta | StepFinished | StateChanged | Announced | Finished
 
 
-def announced_event(data: Any) -> Retrying | Drafting | Redrafting | CustomEvent:
+def announced_event(data: Any) -> Announced:
     """Read an item of the `custom` stream. Steps announce plain dicts, since any client of LangGraph may read them."""
     match data:
         case {"type": "retry", "model": model, "fault": fault, "seconds": seconds}:
             return Retrying(model, fault, seconds)
         case {"type": "draft", "section": section, "at": at, "text": text}:
             return Drafting(section, at, text)
+        case {"type": "summarising", "done": is_done}:
+            return Summarising(is_done)
         case {"type": "redraft", "section": section, "try": attempt, "written": written, "wanted": wanted}:
             return Redrafting(section, attempt, written, wanted)
     return CustomEvent(data)
