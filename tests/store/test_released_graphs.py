@@ -181,3 +181,10 @@ def test_an_agent_with_the_writer_s_field_names_stays_an_agent(old):
     state = shop(old, ["Three."]).invoke("And one more", thread("shop"))
     assert (state["order"], state["notes"], state["messages"][-1].text) == ("tea", ["no sugar"], "Three.")
     assert old.info("shop").kind == "agent"
+
+
+def test_a_released_book_can_be_revised_and_the_change_undone(old):
+    graph, book = writer(old, author()), thread("half written")
+    before = graph.invoke(None, book)["document"]
+    assert len(graph.invoke({"messages": ["delete chapter 1"]}, book)["report"]) == 3
+    assert graph.invoke({"undo": True}, book)["document"] == before
