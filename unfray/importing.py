@@ -91,7 +91,7 @@ class _Import:
         is_large = file.seek(0, os.SEEK_END) > STREAMED_FROM or reader.account.messages > 100_000
         reader = Reader(self.encoding, lambda share: self.on_progress(_CHECKING_SHARE + share * (1 - _CHECKING_SHARE)))
         for (name, is_new), conversation in zip(names, reader.read(file), strict=True):
-            given = Imported(conversation.messages, conversation.title, conversation.origin)
+            given = Imported(conversation.messages, conversation.title, conversation.origin, conversation.is_log)
             if batch and (name in batch or (weight > _BATCH_BYTES and (is_large or given.origin))):
                 self.imports.create(batch)
                 batch, weight = {}, 0

@@ -93,3 +93,42 @@ def test_the_command_ends_with_an_account_and_a_dry_run_gives_only_that(store):
     assert (CliRunner().invoke(app, [*command, "--dry-run"]).stdout, store.threads()) == (account, [])
     done = CliRunner().invoke(app, command)
     assert (done.stdout, done.stderr, texts(store, "t-2")) == ("t-1\nt-2\n", account, ["안녕", "네"])
+
+
+def test_words_that_an_earlier_branch_had_too_do_not_hide_the_change(store):
+    import_file(store, export(chat("a", "One", "1", "Go on", "Old")), thread_id="t")
+    store.append("t", "Said here")
+    import_file(store, export(chat("a", "One", "Eins", "Go on", "New", day=2)))
+    assert texts(store, "t") == ["One", "1", "Go on", "Old", "Said here", "Eins", "Go on", "New"]
+
+
+def test_a_dry_run_and_the_list_of_threads_know_which_export_is_newer(store):
+    import_file(store, export(chat("a", "One", "1")), thread_id="t")
+    import_file(store, export(chat("a", "One", "Eins", day=5)))
+    assert import_file(store, export(chat("a", "One", "Un", day=3)), dry_run=True).updated == []
+    assert [info.updated.day for info in store.threads()] == [5]
+
+
+def rows(*texts, session="1"):
+    return export(*({"session_id": session, "role": r, "content": t} for r, t in map(str.split, texts)))
+
+
+def test_a_later_log_replaces_nothing(store):
+    import_file(store, rows("user Hi", "assistant Yes", "user Tea"), thread_id="t")
+    import_file(store, rows("user Hi", "assistant No"))
+    assert texts(store, "t") == ["Hi", "Yes", "Tea", "No"]
+
+
+def test_sessions_that_share_only_an_id_and_a_system_prompt_stay_apart(store):
+    assert [len(import_file(store, rows("system Brief", f"user {word}")).new) for word in ("Tea", "Bees")] == [1, 1]
+
+
+def tavern(*texts, **metadata):
+    lines = [{"name": "Cat", "mes": text, "send_date": f"2025-03-01T09:0{at}:00Z"} for at, text in enumerate(texts)]
+    return export({"chat_metadata": metadata}, *lines)
+
+
+def test_a_branch_of_a_sillytavern_chat_does_not_replace_the_chat(store):
+    import_file(store, tavern("Hello", "Tea"), thread_id="chat")
+    import_file(store, tavern("Hello", "Milk", main_chat="Cat - 1"), thread_id="branch")
+    assert (texts(store, "chat"), texts(store, "branch")) == (["Hello", "Tea"], ["Hello", "Milk"])

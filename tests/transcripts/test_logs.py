@@ -36,6 +36,16 @@ def read(*values):
         {"Prompt": "问", "Completion": "答"},
         {"query": "问", "response": "答", "history": []},
         {"messages": [Q], "answer": "答"},
+        {"params": {"messages": [Q]}, "response": {"message": A}},
+        {"messages": [Q], "response": {"content": "答"}},
+        {"messages": [Q], "choices": [{"text": "答", "finish_reason": "stop"}]},
+        {"contents": {"parts": [{"text": "问"}]}, "candidates": [{"content": GEMINI_A}]},
+        {"contents": ["问"], "candidates": [{"content": GEMINI_A}]},
+        {"Contents": [{"Role": "User", "Parts": [{"Text": "问"}]}, {"Role": "Model", "Parts": [{"Text": "答"}]}]},
+        {"history": [Q, A]},
+        {"messages": [Q, A], "mapping": {"a": 1}, "contents": [1]},
+        {"messages": [Q, {**A, "content": None, "refusal": "答"}]},
+        {"messages": [Q, {**A, "content": None, "audio": {"transcript": "答"}}]},
         {"prompt": [Q], "completion": [A], "label": True},
         {"messages": [Q, {**A, "content": "<think>\n\n</think>\n\n答"}]},
     ],
@@ -57,6 +67,8 @@ def test_an_answer_beside_its_prompt_is_read(record):
         {"prompt": "问", "chosen": [Q, A], "rejected": [Q, "错"], "messages": [Q, A]},
         {"prompt": [Q], "chosen": [A], "rejected": ["错"]},
         {"chosen": "\n\nHuman: 问\n\nAssistant: 答", "rejected": "\n\nHuman: 问\n\nAssistant: 错"},
+        {"prompt": "\n\nHuman: 问\n\nAssistant:", "chosen": "答", "rejected": "错"},
+        {"messages": [Q, A], "chosen": "答", "rejected": "错"},
         {"input": {"messages": [Q]}, "preferred_output": [A], "non_preferred_output": ["错"]},
     ],
 )
@@ -146,6 +158,18 @@ def test_ai_society_is_read_in_the_order_of_its_numbers():
         ({"input": [Q, {"type": "web_search_call"}]}, "web_search_call"),
         ({"messages": [Q, {**A, "content": [{"type": "redacted_thinking", "data": "x"}]}]}, "redacted_thinking"),
         ({"messages": [Q], "choices": [{"message": A}, {"message": A}]}, "choices"),
+        ({"messages": [Q], "response": {"choices": [{"message": A, "aside": "Two words"}]}}, "aside"),
+        ({"messages": [Q], "response": {"choices": [{"message": A}], "aside": "Two words"}}, "aside"),
+        ({"messages": [Q], "response": {"error": {"message": "Too many requests"}}}, "response"),
+        ({"messages": [Q, A], "reason": "他说得对"}, "reason"),
+        ({"messages": [Q, A], "update": "It rained"}, "update"),
+        ({"messages": [Q, A], "children": [{"text": "A reply"}]}, "children"),
+        ({"messages": [Q, A], "status": "很长的一句话" * 5}, "status"),
+        ({"messages": [Q, A], "code": "print(a_b)"}, "code"),
+        ({"messages": [Q, A], "system": {"persona": "A cook"}}, "system.persona"),
+        ({"messages": [Q, A], "chosen": "别的"}, "chosen"),
+        ({"messages": [{**Q, "time": "1/2/2025"}]}, "a time"),
+        ({"messages": [{**A, "content": [{"type": "thinking", "thinking": "想", "note": "A note"}]}]}, "thinking.note"),
     ],
 )
 def test_text_that_is_not_understood_is_reported_by_name(record, name, caplog):
@@ -195,3 +219,65 @@ def test_a_large_file_is_read_piece_by_piece_with_the_same_result(streamed, text
 def test_a_large_file_that_is_broken_names_the_line(streamed, damage, error):
     with pytest.raises(InputError, match=error):
         streamed(damage("[\n" + ",\n".join(map(json.dumps, ROWS)) + "]"))
+
+
+@pytest.mark.parametrize(
+    ("record", "expected"),
+    [
+        ({"instruction": "总结", "question": "问", "output": "答"}, ["总结\n问", "答"]),
+        (
+            {"instruction": "Sort", "input": [2, 1], "output": {"sorted": [1, 2]}},
+            ["Sort\n[2, 1]", '{"sorted": [1, 2]}'],
+        ),
+        ({"prompt": [{"role": "system", "content": "规"}, Q], "chosen": [Q, A]}, ["规", "问", "答"]),
+        ({"instructions": [{"role": "developer", "content": "规"}], "input": [Q]}, ["规", "问"]),
+        ({"contents": "问", "candidates": [{"content": {"role": "model"}, "finishReason": "SAFETY"}]}, ["问"]),
+        ({"input": [Q, {"type": "compaction", "encrypted_content": "x"}, A]}, ["问", "答"]),
+        ([{"type": "human", "data": {"content": "问"}, "output": []}], ["问"]),
+        ([Q, {**A, "content": "<b>Tags</b> such as <think>x</think>"}], ["问", "<b>Tags</b> such as <think>x</think>"]),
+    ],
+)
+def test_each_part_of_a_row_has_its_place(record, expected):
+    (found,), _ = read(record)
+    assert [message.text for message in found] == expected
+
+
+def test_anthropics_documents_and_search_results_keep_their_text():
+    blocks = [
+        {
+            "type": "document",
+            "title": "茶经",
+            "context": "Old",
+            "source": {"type": "content", "content": [{"text": "南"}]},
+        },
+        {"Type": "search_result", "source": "https://a.example/b", "title": "Tea", "Content": [{"Text": "Leaf"}]},
+    ]
+    ((found,),), left_out = read([{**Q, "content": blocks, "id": "m1"}])
+    assert (found.text, found.id, left_out) == ("[茶经]\nOld\n南\n\n[Tea]\nLeaf", "m1", "")
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [{**A, "thinking": "想"}, {"role": "assistant", "parts": [{"type": "reasoning", "text": "想"}, {"text": "答"}]}],
+)
+def test_reasoning_beside_an_answer_is_kept_apart(answer):
+    ((_, found),), left_out = read([Q, answer])
+    assert (found.text, reasoning_of(found), left_out) == ("答", "想", "")
+
+
+def test_reasoning_goes_with_the_reply_that_follows_it():
+    ((_, first, second),), _ = read([Q, A, {"type": "reasoning", "summary": [{"text": "想"}]}, A])
+    assert (reasoning_of(first) or "", reasoning_of(second)) == ("", "想")
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [{"question": "问", "answer": "答"}] * 2,
+        [{"role": m["role"], "text": m["content"]} for m in (Q, A, Q, A)],
+        [{"message": json.dumps({"type": m["role"], "data": {"content": m["content"]}})} for m in (Q, A, Q, A)],
+    ],
+)
+def test_the_rows_of_a_session_are_one_conversation_in_any_form(rows):
+    (found,), left_out = read(*({"session_id": "s", **row} for row in rows))
+    assert ([(m.type, m.text) for m in found], left_out) == ([("human", "问"), ("ai", "答")] * 2, "")

@@ -197,3 +197,49 @@ def test_a_zip_past_the_limit_is_refused_before_it_is_unpacked(monkeypatch):
     monkeypatch.delattr(zipfile.ZipFile, "open")
     with pytest.raises(InputError, match="past the limit"):
         loads_all(data)
+
+
+@pytest.mark.parametrize(
+    ("given", "shown"),
+    [
+        ('See \ue200entity\ue202["city","杭州","China"]\ue201.', "See 杭州."),
+        ("\ue203Bees\ue204 fly.\ue200i\ue202turn0image1\ue202turn0image2\ue201", "Bees fly."),
+        ("\ue200video\ue202A hive\ue202turn0search1\ue201", "[video: A hive turn0search1]"),
+        ("<think>x</think> is how it looks", "<think>x</think> is how it looks"),
+    ],
+)
+def test_a_chatgpt_answer_keeps_the_words_that_its_page_showed(given, shown):
+    (found,), _ = read([tree(gpt("assistant", given))])
+    assert said(found) == [("ai", shown)]
+
+
+def test_chatgpts_other_forms_of_reasoning():
+    thoughts = [gpt("assistant", "One") | {"channel": "analysis"}, gpt("assistant", kind="thoughts", thoughts="Two")]
+    (found,), _ = read([tree(*thoughts, gpt("assistant") | {"content": None}, gpt("assistant", "Yes"))])
+    assert (said(found), reasoning_of(found.messages[0])) == ([("ai", "Yes")], "One\n\nTwo")
+
+
+@pytest.mark.parametrize("block", [{"type": "thinking", "thinking": "Hm"}, {"type": "text", "text": ""}])
+def test_claudes_text_is_read_where_its_blocks_lack_it(block):
+    (found,), _ = read([{"chat_messages": [{"sender": "assistant", "text": "Yes", "content": [block]}]}])
+    assert said(found) == [("ai", "Yes")]
+
+
+def webui(**answer):
+    return [{"chat": {"messages": [{"role": "assistant", **answer}]}}]
+
+
+@pytest.mark.parametrize("text", [f"```html\n{DETAILS}\n```", 'Write `<details type="reasoning">` first.'])
+def test_open_webui_leaves_details_that_an_answer_quotes(text):
+    (found,), _ = read(webui(content=text))
+    assert said(found) == [("ai", text)]
+
+
+def test_open_webui_reports_an_answer_that_it_has_in_two_wordings():
+    assert [len(read(webui(content=text, output=OUTPUT))[1]) for text in (DETAILS, "Three.")] == [0, 1]
+
+
+def test_sillytavern_keeps_the_text_of_attached_files():
+    files = [{"name": "a.txt", "text": "Inside"}, {"name": "b.pdf"}]
+    (found,), left_out = read({"name": "Mei", "is_user": True, "mes": "Read", "extra": {"files": files}})
+    assert (said(found), len(left_out)) == ([("human", "Read\n\n[a.txt]\nInside\n\n[file: b.pdf]")], 1)

@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import NamedTuple
 
 from langchain_core.messages import BaseMessage
@@ -23,6 +24,7 @@ class Imported(NamedTuple):
     messages: list[BaseMessage]
     title: str
     origin: str | None  # what names the conversation in every export
+    is_log: bool = False  # it has no branches, so nothing in it replaces what came earlier
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class Imports:
         """All or none. A thread with an origin has the times of its messages."""
         store, times = self.store, {}
         with store._building(new, self.user_id) as (sql, built):
-            for thread_id, (messages, title, origin) in new.items():
+            for thread_id, (messages, title, origin, _) in new.items():
                 rows, title = built[thread_id], one_line(well_formed(title), LONGEST_TITLE)
                 add_messages(sql, rows, Record(), _with_ids(messages, origin) if origin else messages)
                 sealed = store._codec.seal(title.encode()) if title else None
@@ -58,30 +60,36 @@ class Imports:
                 if said:
                     dating("UPDATE unfray_threads SET created = ?, updated = ? WHERE id = ?", min(said), max(said), key)
 
-    def update(self, thread_id: str, given: Imported, *, dry_run: bool = False) -> int:
-        """Add the messages that the thread has never held, and give their number.
+    def update(self, thread_id: str, given: Imported, *, dry_run: bool = False) -> bool:
+        """Add what the thread has never held, and say whether there is any.
 
         If the conversation has taken another branch since, the thread follows it, unless it has gone on here.
         """
         messages = _with_ids(given.messages, str(given.origin))
         with self.store._holding(thread_id):
             with self.store._read_long(thread_id) as rows:
-                held = {str(each.id): each for each in copies.versions(rows, [str(m.id) for m in messages]).values()}
-            new = [message for message in messages if message.id not in held]
-            if not new or dry_run:
-                return len(new)
-            shown, start = self.store.messages(thread_id), messages.index(new[0])
-            before = {message.id for message in messages[:start]}
-            keep = max((at + 1 for at, message in enumerate(shown) if message.id in before), default=0)
-            if left := shown[keep:]:
-                if max(_times(left), default=0) > max(_times(messages), default=0) and all(map(_is_imported, left)):
-                    return 0  # this export is the older one
-                if all(map(_is_imported, left)):
-                    rest = [m for m in messages[start:] if "forgotten" not in marks_of(held.get(str(m.id), m))]
-                    Branch(self.store, thread_id).rewrite([range(keep), rest], [str(m.id) for m in left[:4]])
-                    return len(new)
-        self.store.append(thread_id, new)
-        return len(new)
+                versions = copies.versions(rows, [str(message.id) for message in messages]).values()
+            held = {message.id for message in versions}
+            forgotten = {message.id for message in versions if "forgotten" in marks_of(message)}
+            messages = [message for message in messages if message.id not in forgotten]
+            if all(message.id in held for message in messages):
+                return False
+            shown = self.store.messages(thread_id)
+            keep, start = _common_start(shown, messages, held)
+            if not given.is_log and _is_older(messages, shown[keep:]):
+                return False
+            if dry_run:
+                return True
+            is_untouched = all(map(_is_imported, shown[keep:]))
+            if follows := bool(shown[keep:]) and is_untouched and not given.is_log:
+                undone = [str(message.id) for message in shown[keep : keep + 4]]
+                Branch(self.store, thread_id).rewrite([range(keep), messages[start:]], undone)
+        if not follows:
+            self.store.append(thread_id, _to_append(messages, held))
+        if all(map(_is_imported, shown)) and (said := _times(messages)):
+            with self.store._transaction(thread_id, write=True) as rows:
+                rows.sql("UPDATE unfray_threads SET updated = ? WHERE id = ?", max(said), rows.id)
+        return True
 
     def _key(self, origin: str) -> int:
         return self.store._codec.number(ascii([self.prefix, self.user_id, origin]))
@@ -96,6 +104,34 @@ def _with_ids(messages: Sequence[BaseMessage], origin: str) -> list[BaseMessage]
         seen[digest] += 1
         named.append(message.model_copy(update={"id": f"{_IMPORTED}{digest}-{seen[digest]}"}))
     return named
+
+
+def _common_start(shown: list[BaseMessage], messages: list[BaseMessage], held: set[str | None]) -> tuple[int, int]:
+    """Where the thread and the export part, as a position in each. The thread may lack what was removed here."""
+    places = {message.id: at for at, message in enumerate(takewhile(lambda each: each.id in held, messages))}
+    keep = start = 0
+    while keep < len(shown) and (place := places.get(shown[keep].id, -1)) >= start:
+        keep, start = keep + 1, place + 1
+    return keep, start
+
+
+def _is_older(messages: list[BaseMessage], replaced: list[BaseMessage]) -> bool:
+    """Whether the thread has its branch from a later export than this one."""
+    ids = {message.id for message in messages}
+    later = _times([message for message in replaced if _is_imported(message) and message.id not in ids])
+    return bool(said := _times(messages)) and max(later, default=0) > max(said)
+
+
+def _to_append(messages: list[BaseMessage], held: set[str | None]) -> list[BaseMessage]:
+    """After the first new turn all is new, even words such as "Go on" that another branch has too."""
+    found, first = [], None
+    for message in messages:
+        if message.id not in held:
+            found.append(message)
+            first = first or (None if message.type == "system" else message)
+        elif first:
+            found.append(message.model_copy(update={"id": f"{message.id}-after-{first.id}"}))
+    return found
 
 
 def _is_imported(message: BaseMessage) -> bool:

@@ -16,10 +16,11 @@ _MOST_NAMES, _LONGEST_PATH = 200, 3
 
 _BOOKKEEPING = re.compile(
     "ids?|uuid|type|role|model|models|status|object|parent|children|recipient|channel|version|format|language|signature"
-    "|.*(?:time|date|timestamp|createdat|updatedat|reason|slug|modelname)"
+    "|.*(?:(?:finish|stop|done|termination)reason|slug|modelname)"
 )
+_TIME_KEY = re.compile(r".*(?:time|date|timestamp|createdat|updatedat)")
 _ID_KEY = re.compile(r"(?:_ids?|_uuid|Ids?|_type)\Z")
-_CODE = re.compile(r"(?=.*[A-Za-z])(?=.*(?:[_/:]|-\w+-))[!-~]+")  # such as an id or an address, and not a word
+_CODE = re.compile(r"(?=.*[A-Za-z])(?=.*(?:[_/:]|-\w+-))[-\w.:/+=@%?&#~]+", re.ASCII)  # an id or an address
 
 
 @dataclass
@@ -62,9 +63,16 @@ class Account:
 
 
 def _is_bookkeeping(key: str, value: Any) -> bool:
-    """A long text is reported whatever its key, unless it is a code."""
-    is_short = not isinstance(value, dict) and not (isinstance(value, str) and len(value) > 60 and " " in value)
-    return is_short and bool(_ID_KEY.search(key) or _BOOKKEEPING.fullmatch(plain_name(key[-100:])))
+    """An object or a long text is reported whatever its key, unless it is a code."""
+    if any(isinstance(part, dict) or _is_long(part) for part in (value if isinstance(value, list) else [value])):
+        return False
+    name = plain_name(key[-100:])
+    is_time = _TIME_KEY.fullmatch(name) and any(map(str.isdigit, str(value)))  # an "update" may be words
+    return bool(is_time or _ID_KEY.search(key) or _BOOKKEEPING.fullmatch(name))
+
+
+def _is_long(value: Any) -> bool:
+    return isinstance(value, str) and (len(value) > 60 and " " in value if value.isascii() else len(value) > 24)
 
 
 def holds_text(value: Any) -> bool:

@@ -18,6 +18,7 @@ class Conversation:
     messages: list[BaseMessage]
     title: str = ""
     origin: str | None = None  # the same in every export of this conversation, if its format has ids
+    is_log: bool = False  # it has no branches, so nothing in a later file replaces what came earlier
 
 
 @dataclass

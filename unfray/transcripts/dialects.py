@@ -43,12 +43,23 @@ def read(record: dict[str, Any]) -> BaseMessage:
         fields["content"] = _content(fields["content"], kind)
     if fields.get("metadata") == {}:
         del fields["metadata"]
+    if kind == "ai":
+        _bring_words_forward(fields)
     if kind == "ai" and fields.get("tool_calls"):
         calls = fields["tool_calls"]
         fields["tool_calls"] = [_call(call) for call in (calls if isinstance(calls, list) else [calls])]
     # An export of types and contents alone has lost what these two types must have.
     needed = {"function": {"name": ""}, "chat": {"role": "user"}}.get(kind, {})
     return _checked(from_dict(needed | fields | {"type": kind}))
+
+
+def _bring_words_forward(fields: dict[str, Any]) -> None:
+    """OpenAI has a refusal and a spoken answer beside the content, and Ollama the reasoning."""
+    spoken = fields["audio"].get("transcript") if isinstance(fields.get("audio"), dict) else None
+    if not fields.get("content") and isinstance(words := fields.get("refusal") or spoken, str):
+        fields["content"] = words
+    if isinstance(fields.get("thinking"), str) and "reasoning_content" not in fields:
+        fields["reasoning_content"] = fields.pop("thinking")
 
 
 def _checked(message: BaseMessage) -> BaseMessage:

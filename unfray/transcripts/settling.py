@@ -25,7 +25,7 @@ def joined(pieces: list[BaseMessage]) -> list[BaseMessage]:
             continue
         last = found[-1] if found else None
         is_reply = isinstance(last, AIMessage) and isinstance(piece, AIMessage)
-        if last and is_reply and not (piece.content and (last.content or calls_of(last))):
+        if last and is_reply and _belongs_to(last, piece):
             found[-1] = _merged(last, piece)
         else:
             found.append(piece)
@@ -35,12 +35,21 @@ def joined(pieces: list[BaseMessage]) -> list[BaseMessage]:
 def with_reasoning_apart(answer: AIMessage) -> AIMessage:
     """Only at the answer's start, since a later tag may be what the answer is about."""
     text = answer.content if isinstance(answer.content, str) and not reasoning_of(answer) else ""
-    if (text.lstrip().startswith(("<", "[", "◁")) or "\n</think>" in text) and (parted := split(text)).reasoning:
+    start = text.lstrip()[:3]
+    if not (start.startswith(("<", "[", "◁")) or "\n</think>" in text):
+        return answer
+    parted = split(text)
+    if parted.reasoning and (parted.lone_closing or not parted.answer.lstrip().startswith(start)):
         answer.content, answer.additional_kwargs["reasoning_content"] = parted.answer, parted.reasoning.strip()
         marks_of(answer)["inline_reasoning"] = True
     elif text.lstrip().startswith("<think>") and not parted.reasoning:  # as a model writes it with thinking turned off
         answer.content = parted.answer
     return answer
+
+
+def _belongs_to(reply: BaseMessage, piece: BaseMessage) -> bool:
+    """A reply is its reasoning, its text and its calls, in that order."""
+    return not ((piece.content or reasoning_of(piece)) and (reply.content or calls_of(reply)))
 
 
 def _merged(first: BaseMessage, second: BaseMessage) -> BaseMessage:

@@ -31,6 +31,7 @@ from unfray.transcripts.source import Item, as_input_error, on_line, plain_name
 
 _PRODUCTS = (deepseek, chatgpt, claude, open_webui, ai_society)  # DeepSeek's would pass for ChatGPT's
 _APIS = (gemini, responses, anthropic)
+_WITHOUT_TAGS = (chatgpt.NAME, claude.NAME, deepseek.NAME)  # in their answers, a <think> is only spoken of
 _READ_PARTS = ("text", "reasoning", "thinking", "tool_use", "tool_call", "function_call")  # of an answer
 _TIMES = ("timestamp", "time", "datetime", "createdat", "createtime")
 
@@ -43,7 +44,7 @@ class Walker:
         """The items are messages, or each holds conversations."""
         rest = iter(items)
         first = next(rest, None)
-        if first is None or not _holds_conversation(first.value):
+        if first is None or not _holds_conversation(first.value) or _is_exchange(first.value):
             yield from self._of_messages([first, *rest] if first else [], format)
             return
         for item in chain([first], rest):
@@ -109,12 +110,20 @@ class Walker:
             session = sessions.take_session(item.value) or session
             by_session[session].append(item)
         for session, own in (by_session or {None: []}).items():
-            read = [item.read(at, self._messages) for at, item in enumerate(own, 1)]
+            read = [item.read(at, self._row if session else self._messages) for at, item in enumerate(own, 1)]
             messages, names = [m for pieces, _ in read for m in pieces], [name for _, name in read if name]
             messages = joined(messages) if responses.NAME in names else messages
-            # A session's id may be as plain as "1", so its first message is part of what names it.
-            origin = f"session {session} {messages[0].text}" if session and messages else None
-            yield self.counted(Conversation(settled(messages), origin=origin), format or [*names, "messages"][0])
+            conversation = Conversation(settled(messages), origin=sessions.origin_of(session, messages), is_log=True)
+            yield self.counted(conversation, format or [*names, "messages"][0])
+
+    def _row(self, row: Record) -> tuple[list[BaseMessage], str | None]:
+        """A row of a session holds one message, or a question with its answer."""
+        if not wrappers.recognises(row):
+            return self._messages(row)
+        time, fields = _take_time(row), wrappers.fields_of(row)
+        records = [*wrappers.take_system(fields), *wrappers.take_items(fields, self.account)[0]]
+        self.account.leave_rest(fields)
+        return [self._checked(message, time) for record in records for message in self._messages(record)[0]], None
 
     def _messages(self, record: Record) -> tuple[list[BaseMessage], str | None]:
         """With the name of their format, if they show one."""
@@ -130,27 +139,35 @@ class Walker:
         return [self._checked(message, time)], "ShareGPT" if is_sharegpt else None
 
     def _finished(self, draft: Draft, format: str) -> Conversation:
-        messages = joined([self._checked(dialects.read(record)) for record in draft.records])
+        messages = joined(
+            [self._checked(dialects.read(each), tags=format not in _WITHOUT_TAGS) for each in draft.records]
+        )
         for message in filter(reasoning_of, messages):
             marks_of(message)["inline_reasoning"] = True  # another product's is not for sending back
         return Conversation(settled(messages), str(draft.title or ""), f"{format} {draft.id}" if draft.id else None)
 
-    def _checked(self, message: BaseMessage, time: Any = None) -> BaseMessage:
+    def _checked(self, message: BaseMessage, time: Any = None, *, tags: bool = True) -> BaseMessage:
         """With its time, and its reasoning apart. A part that no model would be shown is reported."""
         if not time_of(message) and (when := time_in(time)):
             marks_of(message)["timestamp"] = when.isoformat()
+        elif isinstance(time, str) and time.strip() and not time_of(message):
+            self.account.leave("a time that cannot be read, or could be two days")
         if not isinstance(message, AIMessage):
             return message
         for part in message.content if isinstance(message.content, list) else ():
             if isinstance(part, dict) and part["type"] not in _READ_PARTS and not media_kind(part):
                 self.account.leave_rest({key: value for key, value in part.items() if key != "text"}, part["type"])
-        return with_reasoning_apart(message)
+        return with_reasoning_apart(message) if tags else message
 
 
 def _holds_conversation(value: Any) -> bool:
     return isinstance(value, list) or (
         isinstance(value, dict) and bool(_product_of(value) or wrappers.recognises(value))
     )
+
+
+def _is_exchange(value: Any) -> bool:
+    return sessions.is_exchange(value) and not _product_of(value) and wrappers.has_prompt(value)
 
 
 def _product_of(value: Any) -> Any:

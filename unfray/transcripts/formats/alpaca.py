@@ -3,6 +3,7 @@
 from typing import Any
 
 from unfray.errors import InputError
+from unfray.messages.marks import as_json
 from unfray.transcripts.conversation import Record, said
 
 NAME = "Alpaca"
@@ -20,8 +21,9 @@ def take_prompt(fields: Record) -> list[Any]:
             records.append(turn)
         else:
             raise InputError(f"The 'history' must hold pairs of a question and an answer, not {turn!r:.40}.")
-    main = next((name for name in PROMPTS if fields.get(name)), "input")
-    parts = [
-        fields.pop(name) for name in dict.fromkeys((main, "input", "context")) if isinstance(fields.get(name), str)
-    ]
-    return [*records, said("user", "\n".join(filter(None, parts)))] if any(parts) else records
+    names = [name for name in PROMPTS if fields.get(name) not in (None, "", [], {})]
+    if "prompt" in names:  # beside it, another key mostly holds the same again, and is reported
+        names = [name for name in names if name in (names[0], "input")]
+    given = [fields.pop(name) for name in (*names, "context") if fields.get(name) not in (None, "", [], {})]
+    parts = dict.fromkeys(part if isinstance(part, str) else as_json(part) for part in given)
+    return [*records, said("user", "\n".join(parts))] if parts else records

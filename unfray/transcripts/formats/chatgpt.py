@@ -11,11 +11,16 @@ from unfray.transcripts.formats.trees import live_branch
 
 NAME = "ChatGPT"
 
-_CITATION = re.compile("\ue200(?:file)?cite\ue202[^\ue200\ue201]*\ue201")  # which its page shows as a link
+_WIDGET = re.compile("\ue200(\\w+)\ue202([^\ue200\ue201]*)\ue201")  # which its page shows as a link or a card
+_POINTERS = re.compile(r"(?:turn\d\w*+\ue202?)++")  # to search results, which the export lacks
+_HIGHLIGHTS = str.maketrans("", "", "\ue203\ue204")
 
 
 def recognises(record: Record) -> bool:
-    return isinstance(record.get("mapping"), dict)
+    nodes = record.get("mapping")
+    return isinstance(nodes, dict) and (
+        "messages" not in record or any(isinstance(node, dict) and "message" in node for node in nodes.values())
+    )
 
 
 def read(record: Record, account: Account) -> Draft:
@@ -32,10 +37,11 @@ def _time_of(node: Record) -> Any:
 
 
 def _record(message: Record, began: Any, account: Account) -> Record:
-    author, content, metadata = message.pop("author"), message["content"], message.get("metadata") or {}
+    author, content, metadata = message.pop("author"), message.get("content") or {}, message.get("metadata") or {}
     role, kind, time = author["role"], content.pop("content_type", "text"), message.get("create_time") or began
     if kind == "thoughts":
-        thoughts = (each.get("content") or each.get("summary") or "" for each in content.pop("thoughts"))
+        given = content.pop("thoughts", None) or ""
+        thoughts = [given] if isinstance(given, str) else [t.get("content") or t.get("summary") or "" for t in given]
         return said("assistant", time=time, thought="\n\n".join(thoughts))
     if kind == "reasoning_recap":  # it says only how long that took
         content.clear()
@@ -51,17 +57,29 @@ def _record(message: Record, began: Any, account: Account) -> Record:
     parts += [marker("file", file.get("name")) for file in files]
     if role == "assistant" and (tool := message.get("recipient") or "all") != "all":
         return calling(tool, _arguments("\n".join(parts)), time=time)
+    if role == "assistant" and message.get("channel") == "analysis":
+        return said(role, time=time, thought="\n\n".join(parts))
     return said(role, parts, time=time, **({"name": author.get("name")} if role == "tool" else {}))
 
 
 def _part(part: Any, account: Account) -> str:
     if not isinstance(part, dict):
-        return _CITATION.sub("", part or "")
+        return _WIDGET.sub(_words_of, part or "").translate(_HIGHLIGHTS)
     if isinstance(text := part.get("text"), str):  # such as what was said aloud
         return text
     kind = part.get("content_type")
     account.leave(f"a part of the type {kind!r}")
     return marker("image") if kind == "image_asset_pointer" else ""
+
+
+def _words_of(widget: re.Match[str]) -> str:
+    kind, body = widget.groups()
+    if kind.endswith("cite") or _POINTERS.fullmatch(body):
+        return ""
+    with suppress(ValueError, LookupError, TypeError):
+        if kind == "entity":  # its class, its name, and more
+            return str(json.loads(body)[1])
+    return marker(kind, body.replace("\ue202", " "))
 
 
 def _arguments(text: str) -> Any:

@@ -29,8 +29,9 @@ def read(record: Record, account: Account) -> Draft:
 
 def _records(message: Record, account: Account) -> list[Record]:
     role = "user" if (sender := message.pop("sender")) == "human" else sender
-    text = message.pop("text", None)  # the blocks again, where there are any
-    blocks = message.pop("content", None) or [text or ""]
+    text, blocks = message.pop("text", None) or "", message.pop("content", None) or []
+    if not any(_stands_for(text, block) for block in blocks):
+        blocks.append(text)
     read = {file.get("file_name"): file for file in message.get("attachments") or ()}
     for file in message.pop("attachments", None) or ():
         blocks.append(f"[{file.get('file_name') or 'pasted text'}]\n{file.get('extracted_content') or ''}")
@@ -39,3 +40,9 @@ def _records(message: Record, account: Account) -> list[Record]:
     account.leave("an attached file, of which only the name is kept", len(unread))
     blocks += [marker("file", name) for name in unread]
     return anthropic.records_of(role, blocks, account, message.get("created_at"))
+
+
+def _stands_for(text: str, block: Record) -> bool:
+    """A message's text is its blocks again, with a placeholder for a call. But some messages have only the text."""
+    thought = (block.get("thinking") or "").strip()
+    return bool(block.get("text")) or block.get("type") == "tool_use" or thought == text.strip()

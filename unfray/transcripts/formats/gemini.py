@@ -5,38 +5,44 @@ from typing import Any
 from unfray.messages.marks import as_json
 from unfray.transcripts.account import Account
 from unfray.transcripts.conversation import Record, calling, marker, said
+from unfray.transcripts.dialects import type_named
 from unfray.transcripts.source import respelled
 
 NAME = "Gemini's API"
 
-_KEYS = ("function_call", "function_response", "inline_data", "file_data", "thought_signature", "mime_type", "file_uri")
+_KEYS = (
+    "role", "parts", "content", "text", "thought", "function_call", "function_response", "name", "args", "response",
+    "inline_data", "file_data", "thought_signature", "mime_type", "file_uri",
+)  # fmt: skip
 
 
 def recognises(item: Record) -> bool:
-    return "parts" in item and "content" not in item
+    item = respelled(item, _KEYS)
+    return "parts" in item and not item.get("content") and not item.get("tool_calls")
 
 
 def read(item: Record, account: Account) -> list[Record]:
-    role, given = item.pop("role", None) or "user", item.pop("parts")
-    role = "assistant" if role == "model" else role
+    item = respelled(item, _KEYS)
+    role, given = item.pop("role", None) or "user", item.pop("parts") or []
     thoughts, parts, tools = [], [], []
     for each in given if isinstance(given, list) else [given]:
         part: Record = {"text": each} if isinstance(each, str) else respelled(each, _KEYS)
         part.pop("thought_signature", None)
-        if call := part.pop("function_call", None):
+        if call := respelled(part.pop("function_call", None) or {}, _KEYS):
             tools.append(calling(call["name"], call.get("args"), call.get("id")))
-        elif result := part.pop("function_response", None):
+        elif result := respelled(part.pop("function_response", None) or {}, _KEYS):
             tools.append(
                 said("tool", as_json(result.get("response")), name=result["name"], tool_call_id=result.get("id"))
             )
-        elif part.get("thought"):
+        elif part.get("thought") or part.get("type") == "reasoning":
             thoughts.append(part.pop("text", None) or "")
         else:
             parts.append(_content(part, account))
         account.leave_rest(part, "parts")
     account.leave_rest(item)
-    spoken = said(role if role in ("assistant", "system") else "user", parts, thought="\n\n".join(thoughts))
-    return [spoken, *tools] if role == "assistant" else [*tools, spoken]
+    kind = type_named(role)
+    spoken = said("user" if kind in ("tool", "function") else role, parts, thought="\n\n".join(thoughts))
+    return [spoken, *tools] if kind == "ai" else [*tools, spoken]
 
 
 def _content(part: Record, account: Account) -> Any:

@@ -47,7 +47,13 @@ def _records(message: Record, account: Account) -> list[Record]:
     records = [each for item in message.pop("output", None) or () for each in responses.read(item, account, time)]
     if not any(record["content"] and record["role"] == "assistant" for record in records):
         records = _with_details(content, time) if content else records
+    elif _words(_with_details(content, time)) not in _words(records):
+        account.leave("an answer's 'content' that differs from its 'output'")
     return [*records, said(role, files, time=time)]
+
+
+def _words(records: list[Record]) -> str:
+    return "".join("".join(record["content"].split()) for record in records if record["role"] == "assistant")
 
 
 def _file(file: Record, account: Account) -> Any:
@@ -62,7 +68,9 @@ def _file(file: Record, account: Account) -> Any:
 
 def _with_details(text: str, time: Any) -> list[Record]:
     records, start = [], 0
-    while opening := _OPENING.search(text, start):
+    for opening in _OPENING.finditer(text):
+        if opening.start() < start or _is_quoted(text[start : opening.start()]):
+            continue
         records.append(said("assistant", text[start : opening.start()].strip(), time=time))
         end = end if (end := text.find("</details>", opening.end())) >= 0 else len(text)
         inner, start = text[opening.end() : end], end + len("</details>")
@@ -75,6 +83,11 @@ def _with_details(text: str, time: Any) -> list[Record]:
             if "result" in call:
                 records.append(said("tool", call["result"], time=time, tool_call_id=call.get("id")))
     return [*records, said("assistant", text[start:].strip() if start else text, time=time)]
+
+
+def _is_quoted(before: str) -> bool:
+    """Whether code is open after this text."""
+    return before.endswith("`") or before.count("```") % 2 == 1
 
 
 def _decoded(attribute: str) -> str:

@@ -23,16 +23,32 @@ def with_chosen(prompt: list[Any], fields: Record, account: Account) -> list[Any
     """What was chosen may be an answer, or the whole conversation again."""
     chosen = next(fields.pop(name) for name in CHOSEN if isinstance(fields.get(name), str | list | dict))
     account.leave("the 'rejected' answer of a pair", sum(bool(fields.pop(name, None)) for name in _REJECTED))
+    if len(prompt) == 1 and isinstance(text := _text(prompt[0]), str) and text.startswith("\n\nHuman:"):
+        prompt = _turns(text)
     if isinstance(chosen, str):
-        if prompt or not _SPEAKER.match(chosen):
-            return [*prompt, said("assistant", chosen)]
-        _, *parts = _SPEAKER.split(chosen)  # as Anthropic's HH-RLHF writes it
-        return [said(role.lower(), text) for role, text in zip(parts[::2], parts[1::2], strict=True)]
+        chosen = _turns(chosen) if _SPEAKER.match(chosen) and not prompt else said("assistant", chosen)
     messages = chosen if isinstance(chosen, list) else [chosen]
-    is_whole = any(
-        isinstance(each, dict) and type_named(each.get("role", each.get("from"))) == "human" for each in messages
-    )
-    return messages if is_whole else [*prompt, *messages]
+    texts = [_text(message) for message in messages]
+    if any(_type(message) == "human" for message in messages):
+        return [*(message for message in prompt if _text(message) not in texts), *messages]
+    if prompt and _type(prompt[-1]) == "ai":
+        account.leave("a 'chosen' answer that follows another answer", texts != [_text(prompt[-1])])
+        return prompt
+    return [*prompt, *messages]
+
+
+def _turns(text: str) -> list[Record]:
+    """As Anthropic's HH-RLHF writes a conversation."""
+    _, *parts = _SPEAKER.split(text)
+    return [said(role.lower(), words) for role, words in zip(parts[::2], parts[1::2], strict=True) if words]
+
+
+def _type(message: Any) -> str | None:
+    return type_named(message.get("role", message.get("from"))) if isinstance(message, dict) else None
+
+
+def _text(message: Any) -> Any:
+    return message.get("content", message.get("value")) if isinstance(message, dict) else message
 
 
 def is_rejected(fields: Record) -> bool:

@@ -8,7 +8,10 @@ from unfray.transcripts.conversation import Record, calling, said
 
 NAME = "OpenAI's Responses API"
 
-_ENDINGS = ("reasoning", "_call", "_output", "_reference", "_list_tools", "_approval_request", "_approval_response")
+_ENDINGS = (
+    "reasoning", "compaction", "_call", "_output", "_reference", "_list_tools", "_approval_request",
+    "_approval_response",
+)  # fmt: skip
 
 
 def recognises(item: Record) -> bool:

@@ -19,6 +19,8 @@ def read(lines: list[Record], account: Account) -> Draft:
     head, rows = ({}, lines) if "mes" in lines[0] else (lines[0], lines[1:])
     character = next((row.get("name") for row in rows if not row.get("is_user") and not _is_notice(row)), None)
     began = head.pop("create_date", None) or (rows and rows[0].get("send_date"))
+    if rows and (head.get("chat_metadata") or {}).pop("main_chat", None):  # a branch has the first line of its chat
+        began = f"{began} {len(rows)} {rows[-1].get('send_date')} {rows[-1]['mes']}"
     account.leave_rest(head.get("chat_metadata"), "chat_metadata")
     records = [record for row in rows if (record := _record(row, account))]
     return Draft(records, character, began and f"{character} {began}")
@@ -37,6 +39,9 @@ def _record(row: Record, account: Account) -> Record | None:
     account.leave("an attached file, of which only the name is kept", len(images))
     role = "user" if row.get("is_user") else "system" if extra.get("type") == "narrator" else "assistant"
     parts = [row.pop("mes"), *(marker("image") for _ in images)]
+    for file in extra.pop("files", None) or filter(None, [extra.pop("file", None)]):
+        account.leave("an attached file, of which only the name is kept", not file.get("text"))
+        parts.append(f"[{file.get('name')}]\n{file['text']}" if file.get("text") else marker("file", file.get("name")))
     thought, time = extra.pop("reasoning", None) or "", _usual(row.pop("send_date", None))
     record = said(role, parts, time=time, thought=thought, name=row.pop("name", None))
     extra.pop("api", None)
