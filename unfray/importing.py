@@ -84,6 +84,8 @@ class _Import:
         origins = [conversation.origin for conversation in reader.read(file)]
         if not origins and reader.account.left_out:
             raise InputError(f"No conversation can be read. Left out: {'; '.join(list(reader.account.left_out)[:3])}")
+        named = list(filter(None, origins))
+        reader.account.leave("another version of a conversation with the same id", len(named) - len(set(named)))
         result = ImportResult(left_out=dict(reader.account.left_out), _account=reader.account)
         names = self._names(stem, origins)
 

@@ -132,3 +132,20 @@ def test_a_branch_of_a_sillytavern_chat_does_not_replace_the_chat(store):
     import_file(store, tavern("Hello", "Tea"), thread_id="chat")
     import_file(store, tavern("Hello", "Milk", main_chat="Cat - 1"), thread_id="branch")
     assert (texts(store, "chat"), texts(store, "branch")) == (["Hello", "Tea"], ["Hello", "Milk"])
+
+
+def test_a_newer_csv_of_sessions_adds_only_what_is_new(store):
+    head, old = "session_id,role,content,time\n", "s,assistant,答,2025-03-02\ns,user,问,2025-03-01\n"
+    import_file(store, io.BytesIO(f"{head}{old}".encode()), thread_id="t")
+    result = import_file(store, io.BytesIO(f"{head}s,user,再问,2025-03-03\n{old}".encode()))
+    assert (result.new, texts(store, "t")) == ([], ["问", "答", "再问"])
+
+
+def test_ai_society_is_imported_once(store):
+    play = {"id": "001_002_003", "specified_task": "Bake", "message_1": {"role_type": "USER", "content": "Knead"}}
+    assert [len(import_file(store, export(play)).new) for _ in range(2)] == [1, 0]
+
+
+def test_two_versions_of_a_conversation_in_one_file_are_reported(store):
+    result = import_file(store, export(chat("a", "One", "1"), chat("a", "One", "Eins")))
+    assert result.left_out == {"another version of a conversation with the same id": 1}

@@ -168,6 +168,12 @@ def test_ai_society_is_read_in_the_order_of_its_numbers():
         ({"messages": [Q, A], "code": "print(a_b)"}, "code"),
         ({"messages": [Q, A], "system": {"persona": "A cook"}}, "system.persona"),
         ({"messages": [Q, A], "chosen": "别的"}, "chosen"),
+        ({"messages": [Q, {**A, "refusal": "Not the rest"}]}, "refusal"),
+        ({"messages": [{**Q, "content": [{"type": "poem", "lines": ["Two words"]}]}]}, "poem.lines"),
+        ({"messages": [{"type": "human", "data": {"content": "问"}, "aside": "Two words"}]}, "aside"),
+        ({"title": "All my chats", "conversations": [{"messages": [Q]}]}, "title"),
+        ({"request": {"messages": [Q], "system": "Be brief"}, "system": "Linux"}, "system (beside the request)"),
+        ({"messages": [Q], "link": "https://a.example/" + "a" * 200 + " and words"}, "link"),
         ({"messages": [{**Q, "time": "1/2/2025"}]}, "a time"),
         ({"messages": [{**A, "content": [{"type": "thinking", "thinking": "想", "note": "A note"}]}]}, "thinking.note"),
     ],
@@ -275,6 +281,8 @@ def test_reasoning_goes_with_the_reply_that_follows_it():
     [
         [{"question": "问", "answer": "答"}] * 2,
         [{"role": m["role"], "text": m["content"]} for m in (Q, A, Q, A)],
+        [{"sender": m["role"], "message": m["content"]} for m in (Q, A, Q, A)],
+        [{**m, "time": f"2025-03-0{day}"} for m, day in zip((A, Q, A, Q), "2211", strict=True)],
         [{"message": json.dumps({"type": m["role"], "data": {"content": m["content"]}})} for m in (Q, A, Q, A)],
     ],
 )

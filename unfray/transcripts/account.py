@@ -62,6 +62,11 @@ class Account:
         )
 
 
+def is_within(copy: str, text: str) -> bool:
+    """Some formats hold a text twice. The copy may be dropped in silence only if it says nothing more."""
+    return "".join(copy.split()) in "".join(text.split())
+
+
 def _is_bookkeeping(key: str, value: Any) -> bool:
     """An object or a long text is reported whatever its key, unless it is a code."""
     if any(isinstance(part, dict) or _is_long(part) for part in (value if isinstance(value, list) else [value])):
@@ -80,4 +85,6 @@ def holds_text(value: Any) -> bool:
         return any(holds_text(part) for key, part in value.items() if not _is_bookkeeping(key, part))
     if isinstance(value, list):
         return any(map(holds_text, value))
-    return isinstance(value, str) and bool(value.strip()) and not _CODE.fullmatch(value[:200])
+    if not isinstance(value, str):
+        return False
+    return bool(value.strip()) and not (_CODE.fullmatch(value[:200]) and value.isascii() and " " not in value)

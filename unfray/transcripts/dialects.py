@@ -87,7 +87,9 @@ def _flat(fields: dict[str, Any]) -> dict[str, Any]:
     inner = fields.get("data") or fields.get("kwargs")
     if "content" not in fields and isinstance(inner, dict):
         path = fields.get("id")
-        fields = {"type": path[-1] if path and isinstance(path, list) else fields.get("type")} | respelled(inner, _KEYS)
+        kind = path[-1] if path and isinstance(path, list) else fields.get("type")
+        beside = {name: value for name, value in fields.items() if name not in (*_KEYS, "lc")}
+        fields = beside | {"type": kind} | respelled(inner, _KEYS)
     return {name: value for name, value in fields.items() if name not in ("tool_call_chunks", "chunk_position")}
 
 

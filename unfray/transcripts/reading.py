@@ -17,7 +17,6 @@ from unfray.gil import sharing_gil
 from unfray.transcripts import archives, streaming, table
 from unfray.transcripts.account import Account
 from unfray.transcripts.conversation import Conversation
-from unfray.transcripts.settling import settled
 from unfray.transcripts.source import MAX_BYTES, Document, on_line
 from unfray.transcripts.walking import Walker
 
@@ -82,7 +81,7 @@ class Reader:
         text, walker = _tidied(text), Walker(self.account)
         if _JSON.match(text):
             return walker.conversations(Document(text).items)
-        return (walker.counted(Conversation(settled(each)), "CSV") for each in table.read(text, self.account))
+        return (walker.counted(each, "CSV") for each in table.read(text, self.account))
 
     def _with_progress(self, file: IO[bytes], size: int, done: int, total: int) -> Iterator[Conversation]:
         for conversation in self._of_file(file, size):

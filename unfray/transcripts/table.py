@@ -16,8 +16,10 @@ from unfray.messages.convert import type_of
 from unfray.messages.marks import as_json, calls_of, metadata_of, time_of
 from unfray.transcripts import dialects, times
 from unfray.transcripts.account import Account, holds_text
+from unfray.transcripts.conversation import Conversation
 from unfray.transcripts.formats import sessions
 from unfray.transcripts.readable import name_of, shown
+from unfray.transcripts.settling import settled
 from unfray.transcripts.source import MAX_BYTES, on_line, plain_name
 
 _OURS = ("type", "content", "timestamp", "name", "tool_calls", "tool_call_id")
@@ -54,7 +56,7 @@ def write(messages: list[BaseMessage]) -> str:
     return output.getvalue()
 
 
-def read(text: str, account: Account) -> list[list[BaseMessage]]:
+def read(text: str, account: Account) -> list[Conversation]:
     skipped, delimiter, titles = _header(text)
     with on_line(skipped):
         columns = _columns(titles)
@@ -70,7 +72,12 @@ def read(text: str, account: Account) -> list[list[BaseMessage]]:
             threads[thread].append(message := _message(record, order))
         for column in filter(lambda name: holds_text({name: record[name]}), metadata_of(message)):
             account.leave(f"the column {column!r}, which is kept only as metadata")
-    return list(threads.values()) or [[]]
+    return [_conversation(*each) for each in threads.items()] or [Conversation([])]
+
+
+def _conversation(session: str, rows: list[BaseMessage]) -> Conversation:
+    messages = settled(sessions.in_order([[row] for row in rows]) if session else rows)
+    return Conversation(messages, origin=sessions.origin_of(session, messages), is_log=True)
 
 
 def _header(text: str) -> tuple[int, str, list[str]]:

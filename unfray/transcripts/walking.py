@@ -32,7 +32,7 @@ from unfray.transcripts.source import Item, as_input_error, on_line, plain_name
 _PRODUCTS = (deepseek, chatgpt, claude, open_webui, ai_society)  # DeepSeek's would pass for ChatGPT's
 _APIS = (gemini, responses, anthropic)
 _WITHOUT_TAGS = (chatgpt.NAME, claude.NAME, deepseek.NAME)  # in their answers, a <think> is only spoken of
-_READ_PARTS = ("text", "reasoning", "thinking", "tool_use", "tool_call", "function_call")  # of an answer
+_READ_PARTS = ("text", "reasoning", "thinking", "tool_use", "tool_call", "function_call")
 _TIMES = ("timestamp", "time", "datetime", "createdat", "createtime")
 
 
@@ -62,7 +62,7 @@ class Walker:
 
     def _of_product(self, product: Any, item: Item) -> Iterator[Conversation]:
         """Nobody can mend an export. So one conversation that is damaged is reported, and the others are read."""
-        title = item.value.get("title") or item.value.get("name")
+        title = item.value.get("title") or item.value.get("name") or "without a title"
         try:
             with as_input_error():
                 conversation = self._finished(product.read(item.value, self.account), product.NAME)
@@ -80,9 +80,11 @@ class Walker:
             if not _holds_conversation(item.value):
                 raise InputError("This stands among whole conversations, but has no list of 'messages'.")
             fields = wrappers.fields_of(item.value)
-            is_ours, title = lossless.recognises(fields), fields.pop("title", None)
+            is_ours = lossless.recognises(fields)
             rules = [message for record in wrappers.take_system(fields) for message in self._messages(record)[0]]
             values, format = wrappers.take_items(fields, self.account)
+        is_titled = isinstance(fields.get("title"), str) and not (values and _holds_conversation(values[0]))
+        title = fields.pop("title") if is_titled else ""
         self.account.leave_rest(fields)
         if is_ours:
             messages = [part.read(at, lossless.read) for at, part in enumerate(item.parts(values), 1)]
@@ -92,8 +94,7 @@ class Walker:
             if conversation.messages[: len(rules)] != rules:
                 conversation.messages[:0] = [rule.model_copy() for rule in rules]
                 self.account.messages += len(rules)
-            if isinstance(title, str) and not (values and _holds_conversation(values[0])):
-                conversation.title = title
+            conversation.title = title or conversation.title
             yield conversation
 
     def _of_messages(self, items: list[Item], format: str | None) -> Iterator[Conversation]:
@@ -111,7 +112,8 @@ class Walker:
             by_session[session].append(item)
         for session, own in (by_session or {None: []}).items():
             read = [item.read(at, self._row if session else self._messages) for at, item in enumerate(own, 1)]
-            messages, names = [m for pieces, _ in read for m in pieces], [name for _, name in read if name]
+            rows, names = [pieces for pieces, _ in read], [name for _, name in read if name]
+            messages = sessions.in_order(rows) if session else list(chain.from_iterable(rows))
             messages = joined(messages) if responses.NAME in names else messages
             conversation = Conversation(settled(messages), origin=sessions.origin_of(session, messages), is_log=True)
             yield self.counted(conversation, format or [*names, "messages"][0])
@@ -135,6 +137,8 @@ class Walker:
         message = (sharegpt if is_sharegpt else dialects).read(record)
         extra = {key: value for key, value in (message.model_extra or {}).items() if key != "metadata"}
         time = _take_time(extra)
+        if (refusal := message.additional_kwargs.get("refusal")) != message.text:
+            extra["refusal"] = refusal
         self.account.leave_rest(extra, "message")
         return [self._checked(message, time)], "ShareGPT" if is_sharegpt else None
 
@@ -152,12 +156,10 @@ class Walker:
             marks_of(message)["timestamp"] = when.isoformat()
         elif isinstance(time, str) and time.strip() and not time_of(message):
             self.account.leave("a time that cannot be read, or could be two days")
-        if not isinstance(message, AIMessage):
-            return message
         for part in message.content if isinstance(message.content, list) else ():
             if isinstance(part, dict) and part["type"] not in _READ_PARTS and not media_kind(part):
                 self.account.leave_rest({key: value for key, value in part.items() if key != "text"}, part["type"])
-        return with_reasoning_apart(message) if tags else message
+        return with_reasoning_apart(message) if tags and isinstance(message, AIMessage) else message
 
 
 def _holds_conversation(value: Any) -> bool:

@@ -4,7 +4,7 @@ from typing import Any
 
 from unfray.errors import InputError
 from unfray.messages.marks import as_json
-from unfray.transcripts.account import Account
+from unfray.transcripts.account import Account, holds_text
 from unfray.transcripts.conversation import Record, said
 from unfray.transcripts.dialects import type_named
 from unfray.transcripts.formats import alpaca, preference
@@ -45,10 +45,17 @@ def fields_of(record: Record) -> Record:
     """With the keys of the request that it may wrap."""
     for name in (*_REQUESTS, "input"):
         if isinstance(record.get(name), dict) and recognises(record[name]):
-            record = fields_of(record[name]) | {key: value for key, value in record.items() if key != name}
+            record = _beside(fields_of(record.pop(name)), record)
     if isinstance(config := record.get("config"), dict):  # where Gemini's library has the system prompt
         record |= {key: config.pop(key) for key in list(config) if plain_name(key) == "systeminstruction"}
     return respelled(record, _KEYS)
+
+
+def _beside(request: Record, log: Record) -> Record:
+    """Where both have a key, the request's counts. The other gets a name under which it is reported."""
+    request = {key: value for key, value in request.items() if value is not None}
+    clashes = {key for key in log if key in request and log[key] != request[key] and holds_text({key: log[key]})}
+    return {f"{key} (beside the request)" if key in clashes else key: value for key, value in log.items()} | request
 
 
 def take_system(fields: Record) -> list[Record]:

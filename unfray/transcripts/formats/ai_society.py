@@ -20,4 +20,4 @@ def read(record: Record, account: Account) -> Draft:
         account.leave_rest(message, "message")
     for key in ("role_1", "role_2"):  # each message names its speaker
         record.pop(key, None)
-    return Draft(records, task)
+    return Draft(records, task, record.get("id") and f"{record['id']} {specified or task}")

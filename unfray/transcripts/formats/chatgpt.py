@@ -26,9 +26,10 @@ def recognises(record: Record) -> bool:
 def read(record: Record, account: Account) -> Draft:
     nodes = live_branch(record.pop("mapping"), record.pop("current_node", None), "parent", _time_of, account)
     records = []
-    for message in filter(None, (node.get("message") for node in nodes)):
-        records.append(_record(message, record.get("create_time"), account))
-        account.leave_rest(message, "message")
+    for node in nodes:
+        if message := node.get("message"):
+            records.append(_record(message, record.get("create_time"), account))
+        account.leave_rest(node)
     return Draft(records, record.pop("title", None), record.get("conversation_id") or record.get("id"))
 
 
@@ -37,14 +38,14 @@ def _time_of(node: Record) -> Any:
 
 
 def _record(message: Record, began: Any, account: Account) -> Record:
-    author, content, metadata = message.pop("author"), message.get("content") or {}, message.get("metadata") or {}
+    author, content, metadata = message["author"], message.get("content") or {}, message.get("metadata") or {}
     role, kind, time = author["role"], content.pop("content_type", "text"), message.get("create_time") or began
     if kind == "thoughts":
-        given = content.pop("thoughts", None) or ""
-        thoughts = [given] if isinstance(given, str) else [t.get("content") or t.get("summary") or "" for t in given]
+        given = content.pop("thoughts") if isinstance(content.get("thoughts"), str) else content.get("thoughts") or []
+        thoughts = [given] if isinstance(given, str) else list(map(_thought, given))
         return said("assistant", time=time, thought="\n\n".join(thoughts))
     if kind == "reasoning_recap":  # it says only how long that took
-        content.clear()
+        content.pop("content", None)
         return said("assistant")
     if kind == "user_editable_context":
         metadata.pop("user_context_message_data", None)
@@ -59,13 +60,21 @@ def _record(message: Record, began: Any, account: Account) -> Record:
         return calling(tool, _arguments("\n".join(parts)), time=time)
     if role == "assistant" and message.get("channel") == "analysis":
         return said(role, time=time, thought="\n\n".join(parts))
-    return said(role, parts, time=time, **({"name": author.get("name")} if role == "tool" else {}))
+    return said(role, parts, time=time, **({"name": author.pop("name", None)} if role == "tool" else {}))
+
+
+def _thought(step: Record) -> str:
+    """Its summary is a heading, and its chunks are its content again."""
+    content, summary, _ = (step.pop(key, None) for key in ("content", "summary", "chunks"))
+    return content or summary or ""
 
 
 def _part(part: Any, account: Account) -> str:
     if not isinstance(part, dict):
         return _WIDGET.sub(_words_of, part or "").translate(_HIGHLIGHTS)
-    if isinstance(text := part.get("text"), str):  # such as what was said aloud
+    if isinstance(text := part.pop("text", None), str):  # such as what was said aloud
+        part.pop("direction", None)
+        account.leave_rest(part, "message", "parts")
         return text
     kind = part.get("content_type")
     account.leave(f"a part of the type {kind!r}")

@@ -19,7 +19,7 @@ def read(record: Record, account: Account) -> Draft:
     for node in live_branch(record.pop("mapping"), record.pop("current_node", None), "parent", _time_of, account):
         if message := node.get("message"):
             records += _records(message, account)
-            account.leave_rest(message, "message")
+        account.leave_rest(node)
     return Draft(records, record.pop("title", None), record.get("id"))
 
 
@@ -31,7 +31,8 @@ def _records(message: Record, account: Account) -> list[Record]:
     time, fragments = message.pop("inserted_at", None), message.pop("fragments")
     files = [file for holder in (message, *fragments) for file in holder.pop("files", None) or ()]
     account.leave("an attached file, of which only the name is kept", len(files))
-    asked: list[str] = [marker("file", file.get("file_name")) for file in files]
+    asked: list[str] = [marker("file", file.pop("file_name", None)) for file in files]
+    account.leave_rest(files, "files")
     replies = []
     for fragment in fragments:
         match fragment["type"]:

@@ -29,11 +29,12 @@ def read(item: Record, account: Account) -> list[Record]:
         part: Record = {"text": each} if isinstance(each, str) else respelled(each, _KEYS)
         part.pop("thought_signature", None)
         if call := respelled(part.pop("function_call", None) or {}, _KEYS):
-            tools.append(calling(call["name"], call.get("args"), call.get("id")))
+            tools.append(calling(call.pop("name"), call.pop("args", None), call.get("id")))
+            account.leave_rest(call, "function_call")
         elif result := respelled(part.pop("function_response", None) or {}, _KEYS):
-            tools.append(
-                said("tool", as_json(result.get("response")), name=result["name"], tool_call_id=result.get("id"))
-            )
+            text = as_json(result.pop("response", None))
+            tools.append(said("tool", text, name=result.pop("name"), tool_call_id=result.get("id")))
+            account.leave_rest(result, "function_response")
         elif part.get("thought") or part.get("type") == "reasoning":
             thoughts.append(part.pop("text", None) or "")
         else:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from unfray.messages.marks import as_json
-from unfray.transcripts.account import Account
+from unfray.transcripts.account import Account, is_within
 from unfray.transcripts.conversation import Draft, Record, calling, marker, said
 from unfray.transcripts.formats import responses
 from unfray.transcripts.formats.trees import live_branch
@@ -27,10 +27,16 @@ def recognises(record: Record) -> bool:
 def read(record: Record, account: Account) -> Draft:
     chat = record.get("chat") or record  # older exports have no wrapper
     history, messages = chat.pop("history", None) or {}, chat.pop("messages", None) or []  # the list repeats a branch
-    if nodes := history.get("messages"):
+    if nodes := history.pop("messages", None):
+        texts = {str(node.get("content")) for node in nodes.values()}
+        strays = sum(bool(each.get("content")) and str(each["content"]) not in texts for each in messages)
+        account.leave("a text in 'messages' that 'history' lacks", strays)
         messages = live_branch(nodes, history.get("currentId"), "parentId", lambda m: m.get("timestamp"), account)
-    prompts = [(chat.get("params") or {}).pop("system", None), chat.pop("system", None)]
-    records = [said("system", prompts[0] or prompts[1], time=messages and messages[0].get("timestamp"))]
+    account.leave_rest(history, "history")
+    prompt = (chat.get("params") or {}).pop("system", None) or chat.get("system")
+    if chat.get("system") == prompt:
+        chat.pop("system", None)
+    records = [said("system", prompt, time=messages and messages[0].get("timestamp"))]
     for message in messages:
         records += _records(message, account)
         account.leave_rest(message, "messages")
@@ -47,13 +53,13 @@ def _records(message: Record, account: Account) -> list[Record]:
     records = [each for item in message.pop("output", None) or () for each in responses.read(item, account, time)]
     if not any(record["content"] and record["role"] == "assistant" for record in records):
         records = _with_details(content, time) if content else records
-    elif _words(_with_details(content, time)) not in _words(records):
+    elif not is_within(_words(_with_details(content, time)), _words(records)):
         account.leave("an answer's 'content' that differs from its 'output'")
     return [*records, said(role, files, time=time)]
 
 
 def _words(records: list[Record]) -> str:
-    return "".join("".join(record["content"].split()) for record in records if record["role"] == "assistant")
+    return "".join(record["content"] for record in records if record["role"] == "assistant")
 
 
 def _file(file: Record, account: Account) -> Any:

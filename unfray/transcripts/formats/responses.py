@@ -46,6 +46,7 @@ def _texts(parts: str | list[Record], account: Account) -> list[str]:
     for part in [{"text": parts}] if isinstance(parts, str) else parts:
         if isinstance(text := part.get("text", part.get("refusal")), str):
             texts.append(text)
+            account.leave_rest(part | {"text": None, "refusal": None}, part.get("type") or "part")
         else:
             account.leave(f"a part of the type {part.get('type')!r}")
     return texts

@@ -26,6 +26,13 @@ def take_session(row: Any) -> str | None:
     return str(row.pop(key)).strip() or None
 
 
+def in_order(rows: list[list[BaseMessage]]) -> list[BaseMessage]:
+    """The messages of a session's rows, which a database may have listed from the newest to the oldest."""
+    times = [time.timestamp() for row in rows if row and (time := time_of(row[0]))]
+    is_reversed = len(times) == len(rows) and times == sorted(times, reverse=True) and len(set(times)) > 1
+    return [message for row in (reversed(rows) if is_reversed else rows) for message in row]
+
+
 def origin_of(session: str | None, messages: list[BaseMessage]) -> str | None:
     """A session's id may be as plain as "1", so its first question is part of what names it."""
     first = next((message for message in messages if message.type == "human"), None)
@@ -39,6 +46,8 @@ def _key_of(row: Any) -> str | None:
 
 
 def _flatten(row: Record) -> None:
+    if not row.keys() & {"role", "type"} and (key := next((key for key in ("sender", "speaker") if key in row), None)):
+        row["role"] = row.pop(key)
     name = next((name for name in ("message", "text") if isinstance(row.get(name), str | dict)), None)
     if "content" in row or not name:
         return

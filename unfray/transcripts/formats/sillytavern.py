@@ -21,7 +21,7 @@ def read(lines: list[Record], account: Account) -> Draft:
     began = head.pop("create_date", None) or (rows and rows[0].get("send_date"))
     if rows and (head.get("chat_metadata") or {}).pop("main_chat", None):  # a branch has the first line of its chat
         began = f"{began} {len(rows)} {rows[-1].get('send_date')} {rows[-1]['mes']}"
-    account.leave_rest(head.get("chat_metadata"), "chat_metadata")
+    account.leave_rest(head | {"user_name": None, "character_name": None})  # each message names its speaker
     records = [record for row in rows if (record := _record(row, account))]
     return Draft(records, character, began and f"{character} {began}")
 
@@ -32,7 +32,7 @@ def _record(row: Record, account: Account) -> Record | None:
     if _is_notice(row):
         account.leave("a comment, or a notice of SillyTavern's own")
         return None
-    account.leave("a swipe that was not chosen", max(0, len(row.pop("swipes", None) or ()) - 1))
+    account.leave("a swipe that was not chosen", sum(swipe != row["mes"] for swipe in row.pop("swipes", None) or ()))
     for key in ("swipe_info", "gen_started", "gen_finished", "force_avatar", "original_avatar"):
         row.pop(key, None)
     images = extra.pop("media", None) or [image for image in [extra.pop("image", None)] if image]
