@@ -149,3 +149,28 @@ def test_ai_society_is_imported_once(store):
 def test_two_versions_of_a_conversation_in_one_file_are_reported(store):
     result = import_file(store, export(chat("a", "One", "1"), chat("a", "One", "Eins")))
     assert result.left_out == {"another version of a conversation with the same id": 1}
+
+
+def timed(*turns):
+    """Each turn is a text and its day."""
+    messages = [chat("a", *[text] * (at + 1), day=day)["chat_messages"][at] for at, (text, day) in enumerate(turns)]
+    return export({"uuid": "a", "chat_messages": messages})
+
+
+@pytest.mark.parametrize("ending", [[], [("New", 3)]])
+def test_words_of_an_abandoned_branch_are_new_when_they_are_said_again(store, ending):
+    versions = [[("One", 1), ("1", 1), ("Go on", 1)], [("One", 1), ("Eins", 2)]]
+    versions.append([*versions[1], ("Go on", 3), *ending])
+    for turns in versions:
+        import_file(store, timed(*turns), thread_id="t")
+    assert [import_file(store, timed(*turns)).unchanged for turns in versions] == [1, 1, 1]
+    assert texts(store, "t") == [text for text, _ in versions[2]]
+    store.forget("t", store.messages("t")[2].id)
+    import_file(store, timed(*versions[2], ("More", 4)))
+    assert texts(store, "t") == ["One", "Eins", *(text for text, _ in ending), "More"]
+
+
+def test_the_same_words_in_another_place_are_no_common_start(store):
+    for turns in ([("One", 1)], [("Ok", 2), ("Yes", 2)], [("One", 1), ("Yes", 3), ("Ok", 3)]):
+        import_file(store, timed(*turns), thread_id="t")
+    assert texts(store, "t") == ["One", "Yes", "Ok"]

@@ -68,14 +68,23 @@ class Imports:
         messages = _with_ids(given.messages, str(given.origin))
         with self.store._holding(thread_id):
             with self.store._read_long(thread_id) as rows:
-                versions = copies.versions(rows, [str(message.id) for message in messages]).values()
+                ids = [name for message in messages for name in (str(message.id), _timed_id(message))]
+                versions = copies.versions(rows, ids).values()
             held = {message.id for message in versions}
             forgotten = {message.id for message in versions if "forgotten" in marks_of(message)}
+            for message in messages:
+                message.id = _timed_id(message) if _timed_id(message) in held else message.id
             messages = [message for message in messages if message.id not in forgotten]
-            if all(message.id in held for message in messages):
+            known = set(map(_timed_id, versions)) | held  # each with the time at which it was said
+            if all(_timed_id(message) in known for message in messages):
                 return False
             shown = self.store.messages(thread_id)
             keep, start = _common_start(shown, messages, held)
+            for message in () if given.is_log else messages[start:]:
+                if message.id in held and _timed_id(message) not in known:  # another branch has the same words
+                    message.id = _timed_id(message)
+            if all(message.id in held for message in messages):
+                return False
             if not given.is_log and _is_older(messages, shown[keep:]):
                 return False
             if dry_run:
@@ -106,11 +115,19 @@ def _with_ids(messages: Sequence[BaseMessage], origin: str) -> list[BaseMessage]
     return named
 
 
+def _timed_id(message: BaseMessage) -> str:
+    """It tells apart the same words, such as "Go on", on two branches."""
+    name, time = str(message.id).partition("@")[0], time_of(message)
+    return f"{name}@{time.timestamp():.0f}" if time else name
+
+
 def _common_start(shown: list[BaseMessage], messages: list[BaseMessage], held: set[str | None]) -> tuple[int, int]:
     """Where the thread and the export part, as a position in each. The thread may lack what was removed here."""
     places = {message.id: at for at, message in enumerate(takewhile(lambda each: each.id in held, messages))}
     keep = start = 0
     while keep < len(shown) and (place := places.get(shown[keep].id, -1)) >= start:
+        if place > start and _timed_id(shown[keep]) != _timed_id(messages[place]):
+            break
         keep, start = keep + 1, place + 1
     return keep, start
 
