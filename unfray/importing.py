@@ -84,6 +84,8 @@ class _Import:
         origins = [conversation.origin for conversation in reader.read(file)]
         if not origins and reader.account.left_out:
             raise InputError(f"No conversation can be read. Left out: {'; '.join(list(reader.account.left_out)[:3])}")
+        named = list(filter(None, origins))
+        reader.account.leave("another version of a conversation with the same id", len(named) - len(set(named)))
         result = ImportResult(left_out=dict(reader.account.left_out), _account=reader.account)
         names = self._names(stem, origins)
 
@@ -91,7 +93,7 @@ class _Import:
         is_large = file.seek(0, os.SEEK_END) > STREAMED_FROM or reader.account.messages > 100_000
         reader = Reader(self.encoding, lambda share: self.on_progress(_CHECKING_SHARE + share * (1 - _CHECKING_SHARE)))
         for (name, is_new), conversation in zip(names, reader.read(file), strict=True):
-            given = Imported(conversation.messages, conversation.title, conversation.origin)
+            given = Imported(conversation.messages, conversation.title, conversation.origin, conversation.is_log)
             if batch and (name in batch or (weight > _BATCH_BYTES and (is_large or given.origin))):
                 self.imports.create(batch)
                 batch, weight = {}, 0
