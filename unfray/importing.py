@@ -14,6 +14,7 @@ from unfray.store import ThreadStore, users
 from unfray.store.imports import Imported, Imports
 from unfray.text import counted
 from unfray.transcripts.account import Account
+from unfray.transcripts.conversation import Conversation
 from unfray.transcripts.reading import STREAMED_FROM, Reader
 from unfray.user_files import refuse_database
 
@@ -59,7 +60,7 @@ def import_file(
     """
     if user_id is not None:
         users.name_of(user_id)
-    job = _Import(Imports(store, user_id, prefix), encoding, on_progress or (lambda _: None))
+    job = _Import(Imports(store, user_id, prefix), encoding, on_progress or (lambda _: None), bool(thread_id))
     stem = prefix + (thread_id or os.urandom(4).hex())
     try:
         if not isinstance(file, str | os.PathLike):
@@ -76,12 +77,13 @@ class _Import:
     imports: Imports
     encoding: str | None
     on_progress: Progress
+    is_named: bool  # whether the caller chose the threads' id
 
     @sharing_gil()
     def run(self, file: IO[bytes], stem: str, dry_run: bool) -> ImportResult:
         """The file is read twice, so that a fault anywhere in it is found before anything is written."""
         reader = Reader(self.encoding, lambda share: self.on_progress(share * _CHECKING_SHARE))
-        origins = [conversation.origin for conversation in reader.read(file)]
+        origins = [self._origin(conversation, stem) for conversation in reader.read(file)]
         if not origins and reader.account.left_out:
             raise InputError(f"No conversation can be read. Left out: {'; '.join(list(reader.account.left_out)[:3])}")
         named = list(filter(None, origins))
@@ -92,8 +94,8 @@ class _Import:
         batch, weight = dict[str, Imported](), 0
         is_large = file.seek(0, os.SEEK_END) > STREAMED_FROM or reader.account.messages > 100_000
         reader = Reader(self.encoding, lambda share: self.on_progress(_CHECKING_SHARE + share * (1 - _CHECKING_SHARE)))
-        for (name, is_new), conversation in zip(names, reader.read(file), strict=True):
-            given = Imported(conversation.messages, conversation.title, conversation.origin, conversation.is_log)
+        for (name, is_new), origin, conversation in zip(names, origins, reader.read(file), strict=True):
+            given = Imported(conversation.messages, conversation.title, origin, conversation.is_log)
             if batch and (name in batch or (weight > _BATCH_BYTES and (is_large or given.origin))):
                 self.imports.create(batch)
                 batch, weight = {}, 0
@@ -108,6 +110,12 @@ class _Import:
         if batch:
             self.imports.create(batch)
         return result
+
+    def _origin(self, conversation: Conversation, stem: str) -> str | None:
+        """A log that is imported again under another id makes new threads."""
+        origin = conversation.origin
+        known = self.imports.thread_of(origin) if origin and conversation.is_log and self.is_named else None
+        return f"{origin} as {stem}" if known and stem not in (known, known.rpartition("-")[0]) else origin
 
     def _names(self, stem: str, origins: list[str | None]) -> list[tuple[str, bool]]:
         """Each conversation's thread, and whether that is a new one."""

@@ -174,3 +174,8 @@ def test_the_same_words_in_another_place_are_no_common_start(store):
     for turns in ([("One", 1)], [("Ok", 2), ("Yes", 2)], [("One", 1), ("Yes", 3), ("Ok", 3)]):
         import_file(store, timed(*turns), thread_id="t")
     assert texts(store, "t") == ["One", "Yes", "Ok"]
+
+
+def test_a_log_that_is_imported_under_another_id_makes_new_threads(store):
+    Path("log.csv").write_text("session_id,role,content\ns,user,Hi\ns,assistant,Hello\n")
+    assert [import_file(store, "log.csv", thread_id=name).new for name in "aba"] == [["a"], ["b"], []]
