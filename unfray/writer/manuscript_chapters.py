@@ -84,14 +84,25 @@ class Finder:
         run = 1
         while run < len(found) and not self._has_prose(found[run - 1], found[run]):
             run += 1
-        if run > 2 and found[run - 1].number == found[0].number:  # the first chapter follows at once
-            run -= 1
-        elif run == 1 or run == len(found) or found[run].number != found[0].number:
+        again = [at for at in (run - 1, run) if 1 < at < len(found) and found[at].number == found[0].number]
+        if not again or len({line.number for line in found[: again[0]]}) == 1:
             return found
-        if len({line.number for line in found[:run]}) == 1:
-            return found
-        self._start = found[run - 1].end
-        return found[run:]
+        first = max(again, key=lambda at: _title_of(found[at]) == _title_of(found[0]))  # a volume may count anew
+        self._start = self._last_entry(found[first - 1]).end
+        return found[first:]
+
+    def _last_entry(self, chapter: Line) -> Line:
+        """Of a table of contents, which may name an epilogue after its last chapter."""
+        at = self._places[chapter]
+        listed = {_label_of(line) for line in self.lines[:at]}
+        later = Counter(map(_label_of, self.lines[at + 1 :]))
+        last = chapter
+        while (line := self.after(last)) and line.rank in ("volume", "unnumbered"):
+            if _label_of(line) in listed or later[_label_of(line)] < 2:
+                break
+            later[_label_of(line)] -= 1
+            last = line
+        return last
 
     def _has_prose(self, first: Line, second: Line) -> bool:
         between = self.lines[self._places[first] + 1 : self._places[second]]
@@ -198,6 +209,16 @@ def _style(line: Line) -> tuple[bool, bool, bool]:
     """Whether it is marked as a heading, has its label set apart, and starts at the margin."""
     heading = line.heading
     return bool(line.depth or line.is_bold), bool(heading and (heading.gap or not heading.rest)), not line.is_indented
+
+
+def _title_of(line: Line) -> str:
+    """Without the number of its page."""
+    return (line.heading.rest if line.heading else "").rstrip("0123456789.…· \t\u3000").casefold()
+
+
+def _label_of(line: Line) -> str:
+    label = line.heading.label.casefold() if line.heading else ""
+    return label.rstrip("0123456789 \t") if line.rank == "unnumbered" else label
 
 
 def _may_fill(line: Line, upcoming: int | None) -> bool:
