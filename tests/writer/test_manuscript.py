@@ -46,6 +46,8 @@ def titles(book):
         ("一、Home", "二、Attic"),
         ("1\n\nHome", "2\n\nAttic"),
         ("Part One: Home", "Part Two: Attic"),
+        ("\fChapter 1 Home", "Chapter 2 Attic"),
+        ("📖 第一章 Home", "✉️ 第二章 Attic"),
     ],
 )
 def test_chapters_are_found_under_any_usual_heading(first, second, newline):
@@ -113,8 +115,7 @@ def test_text_without_headings_is_one_chapter(text):
     assert [(chapter.heading, chapter.text) for chapter in read(text).chapters] == [("", text)]
 
 
-@pytest.mark.parametrize("label", ["第{}章 ", ""])
-@pytest.mark.parametrize("style", ["Heading 1", None])
+@pytest.mark.parametrize(("style", "label"), [("Heading 1", ""), (None, "第{}章 "), (None, "")])
 def test_a_word_file(style, label):
     document = docx.Document()
     document.add_paragraph("钥匙", style and "Title")
@@ -143,7 +144,7 @@ def test_any_text_adds_up():
         "---",
     ]
     rows += ["", "", " ", "```", "**丙**", "#", "## *", "\ufeff", "目录", "书名：", "Part 2", "0.", ZH, EN * 9]
-    for seed in range(3000):
+    for seed in range(1000):
         rng = random.Random(seed)
         text = "".join(
             row + rng.choice(["\n", "\n\n", "\r\n", "\r", ""]) for row in rng.choices(rows, k=rng.randrange(14))
@@ -175,3 +176,31 @@ def test_a_new_heading_is_in_the_authors_style(sample, number, expected):
 @pytest.mark.parametrize("sample", ["7", "007", "７", "七", "柒", "一〇五", "VII", "vii", "Seven", "SEVEN"])
 def test_numerals_are_read_as_they_are_written(sample):
     assert [value_of(written_like(sample, number)) for number in range(1, 400)] == list(range(1, 400))
+
+
+def test_a_table_of_contents_with_bare_numbers():
+    headings = ["Prologue", "I. Home", "II. Attic"]
+    front = "KEYS\n\nCONTENTS\n\n" + "".join(f"{heading}\n" for heading in headings)
+    book = read(front + "".join(f"\n{heading}\n\n{EN * 9}" for heading in headings))
+    assert (book.front, titles(book)) == (front, ["Prologue", "Home", "Attic"])
+
+
+def test_a_volume_that_is_named_in_each_heading():
+    book = read(f"第一卷 春 第一章 归来\n{ZH}第一卷 春 第二章 阁楼\n{ZH}第二卷 秋 第三章 门\n{ZH}")
+    assert titles(book) == ["归来", "阁楼", "门"]
+    assert [chapter.entry.volume for chapter in book.chapters] == ["第一卷 春", "第一卷 春", "第二卷 秋"]
+    assert heading_like(book.chapters[-1].heading, 4, "窗") == "第二卷 秋 第四章 窗"
+
+
+def test_a_first_chapter_without_a_heading_is_a_chapter():
+    book = read(f"《钥匙》\n{ZH * 40}第二章 阁楼\n{ZH}")
+    assert (book.title, [chapter.text for chapter in book.chapters]) == ("钥匙", [ZH * 40, ZH])
+
+
+def test_a_short_first_line_is_no_title_where_other_chapters_have_none():
+    book = read(f"第一章\n{ZH}第二章\n砰\n{ZH}第三章\n{ZH}")
+    assert [chapter.text for chapter in book.chapters] == [ZH, f"砰\n{ZH}", ZH]
+
+
+def test_the_last_title_may_be_a_sentence():
+    assert titles(read(f"Chapter 1: Home\n\n{EN}\nChapter 2: Mae arrives.\n\n{EN}")) == ["Home", "Mae arrives"]

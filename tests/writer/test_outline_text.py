@@ -370,3 +370,22 @@ async def test_the_model_finds_chapters_in_plain_lines():
 async def test_an_unusable_answer_leaves_the_outline_unclear(reply):
     with pytest.raises(UnclearOutline, match='line 1, "Just prose'):
         await ArrangeOutline(text="Just prose.", kind="novel", model=ScriptedModel(lambda _: reply)).run()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "📖 第一章 雾起\n捡到一盏灯。\n✉️ 第二章 旧信\n读到父亲的信。",
+        "## 🌊 第一章 雾起\n捡到一盏灯。\n## 🌊 第二章 旧信\n读到父亲的信。",
+        "① 雾起：捡到一盏灯。\n② 旧信：读到父亲的信。",
+        '章节,标题,概要\n1,雾起,捡到一盏灯。\n2,"旧信","读到父亲的信。"',
+    ],
+)
+def test_emoji_circled_numbers_and_commas(text):
+    chapters = Outline.read(text, "novel").chapters
+    assert [chapter.line() for chapter in chapters] == ["雾起: 捡到一盏灯。", "旧信: 读到父亲的信。"]
+
+
+def test_the_title_may_follow_a_remark_and_a_finale_is_a_chapter():
+    outline = Outline.read("以下是大纲：\n\n# 《雾港》\n\n第一章 雾起\n捡灯。\n大结局 归港\n灯亮。", "novel")
+    assert (outline.title, outline.labels()) == ("雾港", ["1", "大结局 归港"])

@@ -1,6 +1,8 @@
 """What the words of a heading say that it is: a chapter, a volume, or a chapter without a number."""
 
 import re
+import unicodedata
+from itertools import takewhile
 from typing import Literal, NamedTuple
 
 from unfray.writer.numerals import HAN_NUMERAL, NUMERAL, value_of
@@ -21,11 +23,13 @@ _LABELS: list[tuple[Rank, re.Pattern[str]]] = [
         "unnumbered",
         re.compile(
             r"(?:楔子|序章|序幕|序曲|序言|自序|引子|前言|尾声|尾聲|终章|終章|最终章|后记|後記|间章|間章|幕间|间奏|插曲|番外篇?|外传|外傳"
+            r"|大[结結]局(?![:：])"
             r"|[序跋](?!\w)|(?i:prologue|prolog|epilogue|epilog|interlude|prelude|preface|foreword|afterword|coda"
             rf"|bonus chapter|side story|extra(?=\s?(?:[:：\d]|$)))\b)(?:\s?{_N}(?!\w))?"
         ),
     ),
     ("number", re.compile(rf"[(（]{_N}[)）]")),
+    ("number", re.compile("(?P<n>[①-⑳])")),
     ("number", re.compile(rf"(?P<n>\d{{1,4}}+|{HAN_NUMERAL}|[IVXL]{{1,7}}+)(?=[、．)）:：]|\.(?!\d))[、．.)）]?")),
     ("number", re.compile(rf"(?P<n>\d{{1,4}}+|{HAN_NUMERAL})(?=\s)")),
     ("number", re.compile(f"{_N}$")),
@@ -75,6 +79,13 @@ def read_heading(words: str) -> Heading | None:
             rest = after.lstrip(SEPARATORS)
             return Heading(rank, number, found[0], numeral, after[: len(after) - len(rest)], rest)
     return None
+
+
+def without_emoji(words: str) -> str:
+    """Without the pictures and symbols that stand before a label."""
+    symbols = takewhile(lambda character: unicodedata.category(character) in ("So", "Mn", "Cf", "Zs"), words)
+    rest = words[len(list(symbols)) :]
+    return rest if rest != words and read_heading(rest) else words
 
 
 def is_sentence(words: str) -> bool:

@@ -1,12 +1,12 @@
 """An author's own book, cut into its chapters without changing a character of it."""
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from typing import NamedTuple
 
 from unfray.text import Phrase
 from unfray.writer.headings import is_sentence, unwrapped
-from unfray.writer.manuscript_chapters import Finder
+from unfray.writer.manuscript_chapters import Finder, Role
 from unfray.writer.manuscript_lines import Line, lines_of
 from unfray.writer.numerals import written_like
 from unfray.writer.outline import Section
@@ -15,6 +15,7 @@ from unfray.writer.outline_words import topic_of
 
 _LABEL = Phrase("Chapter {}", "第{}章")
 _GAP = Phrase(": ", " ")
+_LONGEST_FRONT = 500  # in characters, before a book that opens with its second chapter
 
 
 class Chapter(NamedTuple):
@@ -35,18 +36,19 @@ def read_manuscript(text: str) -> Manuscript:
     roles = Finder(lines).roles()
     heads: list[tuple[Section, int, int]] = []  # each chapter, and where its heading starts and ends
     volume, opening, volume_depth, depth = "", None, 0, 0
+    titles = _titles_below(lines, roles)
     for at, line in enumerate(lines):
         if line not in roles:
             continue
         start = max(lines[at - 1].end if at else 0, heads[-1][2] if heads else 0)
-        below = _second_line(lines, at, roles)
+        below = titles.get(line)
         name = f"{line.words} {below.words}" if below and below.words != line.words else line.words
         if roles[line] == "volume":
             volume, opening, volume_depth = name, start, line.depth
             continue
         if opening is None and 0 < line.depth <= volume_depth < depth:  # it stands beside the volume
             volume = ""
-        depth = line.depth
+        depth, volume = line.depth, line.volume or volume
         is_numbered = roles[line] == "chapter" and not (line.rank == "chapter" and line.number == 0)
         title = _title(line, below) if roles[line] == "chapter" else name
         number = line.number if is_numbered and _is_counted(line) else None
@@ -58,6 +60,9 @@ def read_manuscript(text: str) -> Manuscript:
         opening = None
     if not heads:
         return _undivided(text, lines)
+    if heads[0][0].number == 2 and heads[0][1] > _LONGEST_FRONT:  # the first chapter has no heading
+        first = _undivided(text[: heads[0][1]], [line for line in lines if line.start < heads[0][1]])
+        heads.insert(0, (first.chapters[0].entry, len(first.front), len(first.front)))
     stops = [*(start for _, start, _ in heads[1:]), len(text)]
     chapters = [
         Chapter(section, text[start:end], text[end:stop])
@@ -75,7 +80,7 @@ def heading_like(sample: str, number: int, title: str) -> str:
         return _numbered(number, title, like=title)
     is_split = len(lines) > 1 and lines[-2].rank in ("chapter", "section", "number") and not _title_in(lines[-2])
     line, below = (lines[-2], lines[-1]) if is_split and not lines[-1].rank else (lines[-1], None)
-    written = sample[line.start : (below or line).end].rstrip("\r\n").lstrip("\ufeff")
+    written = sample[line.start : (below or line).end].rstrip("\r\n\u2028\u2029").lstrip("\ufeff\f")
     old = unwrapped(below.words) if below else _title_in(line)
     new = title.upper() if old.isupper() and old.isascii() else title
     if line.rank == "unnumbered":
@@ -116,6 +121,15 @@ def _title_in(line: Line) -> str:
 def _title(line: Line, below: Line | None) -> str:
     title = _title_in(line) or (unwrapped(below.words) if below and below.words != line.words else "")
     return title or line.words.rstrip(".、") or line.words
+
+
+def _titles_below(lines: list[Line], roles: Mapping[Line, Role]) -> dict[Line, Line]:
+    """The second line of each heading. Where few chapters have one, it is their first line of prose."""
+    found = {line: below for at, line in enumerate(lines) if line in roles and (below := _second_line(lines, at, roles))}
+    chapters = [line for line, role in roles.items() if role == "chapter"]
+    if 2 * sum(line in found for line in chapters) >= len(chapters):
+        return found
+    return {line: below for line, below in found.items() if roles[line] == "volume" or below.words == line.words}
 
 
 def _second_line(lines: list[Line], at: int, taken: Container[Line]) -> Line | None:

@@ -17,6 +17,7 @@ class Finder:
     def __init__(self, lines: list[Line]) -> None:
         self.lines = lines
         self._places = {line: at for at, line in enumerate(lines)}
+        self._times = Counter(line.words for line in lines)
         self._start = 0  # where the table of contents ends
 
     def roles(self) -> dict[Line, Role]:
@@ -54,7 +55,12 @@ class Finder:
         after = self.after(line)
         if not after or (line.depth and after.depth > line.depth):
             return not after and not line.depth and not line.follows_blank
+        if after.rank == "number" and line.rank == "unnumbered":  # or it is the first of its numbered scenes
+            return self._times[line.words] > 1 and self._places[line] == self._first_place(line.words)
         return after.rank in ("chapter", "volume", "unnumbered", line.rank)
+
+    def _first_place(self, words: str) -> int:
+        return next(at for at, line in enumerate(self.lines) if line.words == words)
 
     # By their labels
 
@@ -73,7 +79,7 @@ class Finder:
                 continue
             if line.rank and _style(line) == usual:
                 upcoming = following[line].number if line in following else None
-            elif line.number != last + 1 or line.number == upcoming or not _may_fill(line, upcoming):
+            elif line.number != last + 1 or line.number == upcoming or not _may_fill(line, upcoming, chapters[0]):
                 continue
             taken.append(line)
             last = line.number or 0
@@ -221,10 +227,12 @@ def _label_of(line: Line) -> str:
     return label.rstrip("0123456789 \t") if line.rank == "unnumbered" else label
 
 
-def _may_fill(line: Line, upcoming: int | None) -> bool:
-    """A line that may be prose is a heading only between the two numbers around its own."""
+def _may_fill(line: Line, upcoming: int | None, usual: Line) -> bool:
+    """A line that may be prose is a heading between the two numbers around its own, or if it is set as the others."""
     heading = line.heading
     assert heading is not None
     if line.rank and _style(line)[1]:
         return True
-    return upcoming == (line.number or 0) + 1 and not heading.runs_on and len(heading.rest) <= 40
+    is_alike = usual.heading is not None and usual.heading.gap == heading.gap != "" and _style(usual) == _style(line)
+    is_due = upcoming == (line.number or 0) + 1 or (is_alike and not set(heading.rest) & set(",，"))
+    return is_due and not heading.runs_on and len(heading.rest) <= 40

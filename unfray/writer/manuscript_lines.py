@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from unfray.writer.headings import Heading, is_sentence, read_heading, unwrapped
+from unfray.writer.headings import SEPARATORS, Heading, is_sentence, read_heading, unwrapped, without_emoji
 
 _LONGEST = 120  # of a line that may be a heading
 _ORNAMENTS = " \t\u3000\xa0\ufeff\u200b*_=~-–—☆★◆◇●○■□§·、"
@@ -22,6 +22,7 @@ class Line:
     is_indented: bool = False
     follows_blank: bool = True
     heading: Heading | None = None
+    volume: str = ""  # that stands before a chapter's label in the same line
 
     @property
     def rank(self) -> str | None:
@@ -52,12 +53,13 @@ def lines_of(text: str) -> list[Line]:
     lines: list[Line] = []
     follows_blank, in_code = True, False
     has_code = text.count("```") % 2 == 0
-    for found in re.finditer(r"([^\r\n]*+)(?:\r\n?|\n|\Z)", text):
+    for found in re.finditer(r"([^\r\n\u2028\u2029]*+)(?:\r\n|[\r\n\u2028\u2029]|\Z)", text):
         row = found[1].strip().strip("\ufeff")
         if row and not follows_blank and _underlines(row, lines[-1]):
             lines[-1].end, lines[-1].depth = found.end(), 1 if row[0] == "=" else 2
         elif row:
-            line = Line(found.start(), found.end(), "", is_indented=found[1][0].isspace(), follows_blank=follows_blank)
+            line = Line(found.start(), found.end(), "", follows_blank=follows_blank)
+            line.is_indented = found[1].lstrip("\f")[0].isspace()
             in_code ^= has_code and row.startswith("```")
             if len(row) <= _LONGEST and not in_code:
                 _read_words(line, row)
@@ -77,7 +79,13 @@ def _read_words(line: Line, row: str) -> None:
     elif re.match(r"[-*+]\s", row) and row[-1] != row[0]:  # an item of a list, and not "- 3 -"
         return
     line.is_bold = bool(re.fullmatch(r"\*\*[^*]+\*\*", row))
-    words = row.replace("**", "").strip(_ORNAMENTS)
+    words = without_emoji(row.replace("**", "").strip(_ORNAMENTS))
     words = re.sub("^【([^】]+)】", r"\1 ", words).strip()
     line.words = unwrapped(words) if words[:1] == "[" else words
     line.heading = read_heading(line.words)
+    if line.rank == "volume":  # as in "第一卷 春 第一章 归来"
+        for gap in re.finditer(r"\s+", line.words):
+            inner = read_heading(line.words[gap.end() :])
+            if inner and inner.rank == "chapter" and not inner.runs_on:
+                line.volume, line.heading = line.words[: gap.start()].rstrip(SEPARATORS), inner
+                break

@@ -28,6 +28,8 @@ def value_of(numeral: str) -> int | None:
         return int(numeral)
     if "Ⅰ" <= numeral <= "Ⅻ":
         return ord(numeral) - ord("Ⅰ") + 1
+    if "①" <= numeral <= "⑳":
+        return ord(numeral) - ord("①") + 1
     if numeral.isascii():
         return _lettered().get(numeral.lower().replace("-", " ").replace(" and ", " "))
     total = digits = 0
@@ -46,6 +48,8 @@ def written_like(sample: str, number: int) -> str:
         return digits if sample.isascii() else "".join(chr(ord("０") + int(digit)) for digit in digits)
     if "Ⅰ" <= sample <= "Ⅻ":
         return chr(ord("Ⅰ") + number - 1) if 0 < number <= 12 else _roman(number)
+    if "①" <= sample <= "⑳":
+        return chr(ord("①") + number - 1) if 0 < number <= 20 else f"({number})"
     if sample.isascii():
         words = _roman(number) if re.fullmatch("(?i)[ivxlc]+", sample) else _english(number)
         if sample.isupper() or sample.islower():

@@ -1,12 +1,13 @@
 """The lines of an author's outline: how each is dressed, and what its words say. None is placed yet."""
 
+import csv
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, cast
 
-from unfray.writer.headings import Heading, is_sentence, read_heading, unwrapped
+from unfray.writer.headings import Heading, is_sentence, read_heading, unwrapped, without_emoji
 from unfray.writer.outline_words import KEYS, Topic, topic_of
 
 Form = Literal["heading", "bold", "plain", "item", "text"]  # "text" is never structure: blank, quoted or code
@@ -128,14 +129,14 @@ def line_of(number: int, row: str) -> Line:
         return line
     if line.form == "plain" and _BOLD.fullmatch(words.rstrip(":：")):
         line.form = "bold"
-    words = _undressed(words)
+    words = without_emoji(_undressed(without_emoji(words)))
     if found := _DOTTED.match(words):
         words, line.is_dotted = words[found.end() :] or words, True
         if line.form in ("plain", "bold"):
             line.form, line.depth = "item", _LISTED + 10 * indent + found[1].count(".")
     line.words = words
     if line.form == "plain" and (heading := line.heading) and heading.rank == "number":
-        if heading.label[0] in "(（":
+        if heading.label[0] in "(（" or "①" <= heading.label <= "⑳":
             line.form, line.depth = "item", _LISTED + 10 * indent + 6
         elif heading.numeral.isdecimal() and (
             heading.label != heading.numeral or heading.number == 0 or _is_low(heading)
@@ -181,11 +182,14 @@ def _is_underlined(last: list[Line], rule: str) -> bool:
 
 
 def _bar(row: str) -> str:
-    return "|" if "|" in row else "\t"
+    return next((bar for bar in "|\t,;" if bar in row.strip()), "|")
 
 
-def _cells(row: str) -> list[str]:
-    cells = re.split(r"(?<!\\)\|", row.strip().removeprefix("|").removesuffix("|")) if "|" in row else row.split("\t")
+def _cells(row: str, bar: str) -> list[str]:
+    if bar == "|":
+        cells = re.split(r"(?<!\\)\|", row.strip().removeprefix("|").removesuffix("|"))
+    else:
+        cells = next(csv.reader([row], delimiter=bar)) if len(row) < csv.field_size_limit() else row.split(bar)
     return [cell.replace("**", "").replace("\\|", "|").replace("<br>", " ").strip() for cell in cells]
 
 
@@ -194,11 +198,11 @@ def _is_ruler(row: str) -> bool:
 
 
 def _opens_table(rows: list[str]) -> bool:
-    """One of Markdown, or one pasted from a spreadsheet, with tabs."""
+    """One of Markdown, or one from a spreadsheet, with tabs or commas."""
     if len(rows) < 2 or rows[0].lstrip().startswith((">", "#")) or _bar(rows[0].strip()) not in rows[0].strip():
         return False
-    names = _cells(rows[0])
-    return _is_ruler(rows[1]) or bool(_column(names, "number", "title") and _column(names, "summary"))
+    names = _cells(rows[0], _bar(rows[0]))
+    return ("|" in rows[0] and _is_ruler(rows[1])) or bool(_column(names, "number", "title") and _column(names, "summary"))
 
 
 def _column(names: list[str], *fields: str) -> str | None:
@@ -207,9 +211,10 @@ def _column(names: list[str], *fields: str) -> str | None:
 
 def _table(first: int, rows: list[str], above: Line) -> Iterator[Line]:
     """A table of chapters becomes their headings and notes. Any other stays as it is."""
-    names = _cells(rows[0])
+    bar = _bar(rows[0])
+    names = _cells(rows[0], bar)
     names = [f"{name} {at + 1}" if name in names[:at] else name for at, name in enumerate(names)]
-    body = [(number, _cells(row)) for number, row in enumerate(rows[1:], first + 1) if not _is_ruler(row)]
+    body = [(number, _cells(row, bar)) for number, row in enumerate(rows[1:], first + 1) if not _is_ruler(row)]
     tables = {
         number: dict(zip([*names, *map(str, range(len(names) + 1, len(cells) + 1))], cells, strict=False))
         for number, cells in body

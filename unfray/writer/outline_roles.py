@@ -254,10 +254,16 @@ class Placing:
             return "title"
         if line.form != "heading":
             return None
+        if not self._has_title and self._stands_above_all(line):
+            return "title"
         if self._holds_chapters(at):
             return "volume"
         self.doubts.append(Doubt(line, _UNKNOWN))
         return "background"
+
+    def _stands_above_all(self, line: Line) -> bool:
+        """As the title does, even below a remark such as "Here is your outline:"."""
+        return line.number < self._first and [each for each in self.lines if each.depth == 1] == [line]
 
     def _breaks_out(self, line: Line, owner: Line) -> bool:
         """Whether a line below a heading of background or of the cast opens a part of its own."""
