@@ -11,8 +11,10 @@ from xml.etree import ElementTree
 import pytest
 from bs4 import BeautifulSoup
 
+from unfray.documents import read_document
 from unfray.errors import InputError
 from unfray.writer.downloads import MEDIA_TYPES, converted, section_html
+from unfray.writer.manuscript import read_manuscript
 
 needs_pandoc = pytest.mark.skipif(not shutil.which("pandoc"), reason="needs pandoc")
 
@@ -74,6 +76,9 @@ def paragraphs(text):
 def test_each_line_of_a_novel_is_a_paragraph():
     assert paragraphs(BODY) == LINES
     assert section_html('She was *sure*. "F**k, *no*."', prose=True) == '<p>She was <em>sure</em>. "F**k, *no*."</p>\n'
+    assert (
+        section_html("_Never_, said snake_case_name.", prose=True) == "<p><em>Never</em>, said snake_case_name.</p>\n"
+    )
 
 
 @pytest.mark.parametrize(
@@ -156,3 +161,12 @@ def test_the_html_runs_and_fetches_nothing(prose):
 def test_an_unknown_format_is_refused():
     with pytest.raises(InputError, match="md, txt, docx, epub"):
         converted("SQL", TUTORIAL, "pdf", chinese=False, prose=False)
+
+
+@pytest.mark.parametrize("format", ["md", "txt", "docx"])
+def test_a_download_can_be_continued_as_a_manuscript(format):
+    data = converted("钥匙", NOVEL, format, chinese=True, prose=True)
+    book = read_manuscript(read_document(data, "book.docx").text if format == "docx" else data.decode())
+    assert book.title == "钥匙"
+    assert [(each.entry.volume, each.entry.number) for each in book.chapters] == [("第一卷 春", 1), ("第一卷 春", 2)]
+    assert book.chapters[1].text.strip() == "门开了。"

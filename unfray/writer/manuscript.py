@@ -125,7 +125,9 @@ def _title(line: Line, below: Line | None) -> str:
 
 def _titles_below(lines: list[Line], roles: Mapping[Line, Role]) -> dict[Line, Line]:
     """The second line of each heading. Where few chapters have one, it is their first line of prose."""
-    found = {line: below for at, line in enumerate(lines) if line in roles and (below := _second_line(lines, at, roles))}
+    found = {
+        line: below for at, line in enumerate(lines) if line in roles and (below := _second_line(lines, at, roles))
+    }
     chapters = [line for line, role in roles.items() if role == "chapter"]
     if 2 * sum(line in found for line in chapters) >= len(chapters):
         return found

@@ -202,7 +202,9 @@ def _opens_table(rows: list[str]) -> bool:
     if len(rows) < 2 or rows[0].lstrip().startswith((">", "#")) or _bar(rows[0].strip()) not in rows[0].strip():
         return False
     names = _cells(rows[0], _bar(rows[0]))
-    return ("|" in rows[0] and _is_ruler(rows[1])) or bool(_column(names, "number", "title") and _column(names, "summary"))
+    return ("|" in rows[0] and _is_ruler(rows[1])) or bool(
+        _column(names, "number", "title") and _column(names, "summary")
+    )
 
 
 def _column(names: list[str], *fields: str) -> str | None:

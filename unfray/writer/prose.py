@@ -13,7 +13,7 @@ _NARROWEST, _WIDEST = 40, 132  # the columns at which text may be hard-wrapped
 # Speech comes first, so that its stars stay: they are as often a curse or a gesture as they are emphasis.
 _SPEECH_OR_EMPHASIS = re.compile(
     r"“[^“”]*+”|「[^「」]*+」|\"[^\"]*+\""
-    r"|(?<![\w*\\])(?:\*\*(?P<strong>\w[^*]*+)(?<!\s)\*\*|\*(?P<em>[A-Za-z][^*]*+)(?<!\s)\*)(?![\w*])"
+    r"|(?<![\w*\\])(?:\*\*(?P<strong>\w[^*]*+)(?<!\s)\*\*|([*_])(?P<em>[A-Za-z][^*_]*+)(?<!\s)\2)(?![\w*])"
 )
 
 
