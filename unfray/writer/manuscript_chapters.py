@@ -34,14 +34,9 @@ class Finder:
         depth = max((line.depth for line in chapters), default=0)
         body = [line for line in self.lines if line.start >= self._start and line.words]
         for line in body:
-            if line.rank == "unnumbered" and (not depth or line.depth <= depth) and not self._is_listed(line):
-                roles[line] = "unnumbered"
-            elif (
-                line not in roles
-                and line.rank != "volume"
-                and depth == line.depth > 0
-                and line.start > chapters[0].start
-            ):
+            is_named = line.rank == "unnumbered" and (not depth or line.depth <= depth) and not self._is_listed(line)
+            is_peer = depth == line.depth > 0 and line.start > chapters[0].start and line.rank != "volume"
+            if is_named or (is_peer and line not in roles):
                 roles[line] = "unnumbered"
         roles |= dict.fromkeys(self._volumes(body, roles, depth), "volume")
         return {line: roles[line] for line in body if line in roles}

@@ -53,7 +53,8 @@ _TOPICS: dict[Topic, str] = {
         r"|时间线|立意|设定|\w{1,4}(?:设定|体系))(?:设定|设计|介绍|背景)?"
         "|(?:故事|小说|剧情|时代)(?:简介|背景|概要|概述|主题|结构)"
         f"|{_THE}(?:premise|logline|synopsis|blurb|setting|world(?:[- ]?building)?|lore|backstory|magic system|tone"
-        "|genre|motifs|plot|subplots?|conflict|stakes|pov|point of view|timeline|(?:character )?(?:arcs?|relationships))"
+        "|genre|motifs|plot|subplots?|conflict|stakes|pov|point of view|timeline"
+        "|(?:character )?(?:arcs?|relationships))"
     ),
     # The background of a story, but a chapter of a tutorial
     "general": (
