@@ -56,7 +56,7 @@ def _plain(parent: Tag) -> Iterator[str]:
     """Each block as plain text."""
     for block in blocks_in(parent):
         if block.name in ("ul", "ol"):
-            items = enumerate(block.find_all("li", recursive=False), int(str(block.get("start", 1))))
+            items = enumerate(block.find_all("li", recursive=False), int(str(block.get("start", "1"))))
             yield "\n".join(_item(f"{number}. " if block.name == "ol" else "- ", item) for number, item in items)
         elif block.name == "table":
             yield "\n".join("\t".join(map(_words, row.find_all(["th", "td"]))) for row in block.find_all("tr"))

@@ -139,7 +139,7 @@ class _Writer:
         is_ordered = listing.name == "ol"
         definition = _element(
             "lvl",
-            _element("start", val=listing.get("start", 1)),
+            _element("start", val=listing.get("start", "1")),
             _element("numFmt", val="decimal" if is_ordered else "bullet"),
             _element("lvlText", val=f"%{level + 1}." if is_ordered else "•"),
             _element("pPr", _element("ind", left=420 * (level + 1), hanging=420)),
