@@ -16,6 +16,7 @@ from continuity_data import CHINESE, ENGLISH, Novel, novel, real_sentences
 from unfray import create_writer
 from unfray.testing import FakeProvider
 from unfray.text import length
+from unfray.writer.index import Index, prose
 
 _QUOTATION = re.compile(r"(?m)^\[(?:chapter \d+|第\d+章)\] .*$")
 _WRITING = re.compile(r"(?:chapter to write now is|现在要写的一章是) (\d+)")
@@ -24,7 +25,15 @@ _WRITING = re.compile(r"(?:chapter to write now is|现在要写的一章是) (\d
 class Result(NamedTuple):
     reached: int
     without_quotations: int
+    by_one_search: int
     refused: int
+
+
+def one_search(book: Novel, chapter: int, room: int) -> str:
+    """The baseline: the passages that best match the chapter's whole entry, in as many characters as were quoted."""
+    index = Index([prose(text) for text in book.chapters[:chapter]])
+    entry = " ".join(book.outline["chapters"][chapter].values())
+    return "".join(index.texts[number] for number in index.matching(entry, 100))[:room]
 
 
 def measure(book: Novel, language: str) -> Result:
@@ -42,9 +51,11 @@ def measure(book: Novel, language: str) -> Result:
         state = create_writer(provider.model()).invoke(order | {"length": sum(map(length, book.chapters))})
     assert all(each.text in state["document"] and each.text not in str(book.notes) for each in book.details)
     asked = [(each.text, prompts[each.wanted]) for each in book.details]
+    room = {number: sum(map(len, _QUOTATION.findall(prompt))) for number, prompt in prompts.items()}
     return Result(
         sum(text in prompt for text, prompt in asked),
         sum(text in _QUOTATION.sub("", prompt) for text, prompt in asked),
+        sum(each.text in one_search(book, each.wanted, room[each.wanted]) for each in book.details),
         len(provider.refused),
     )
 
@@ -60,10 +71,10 @@ if __name__ == "__main__":
         real = real_sentences(given.data, language) if given.data else []
         for mentions in given.mentions:
             books = [novel(language, given.wording, seed, mentions, real) for seed in given.seeds]
-            reached, bare, refused = map(sum, zip(*(measure(book, code) for book in books), strict=True))
+            reached, bare, simple, refused = map(sum, zip(*(measure(book, code) for book in books), strict=True))
             count = sum(len(book.details) for book in books)
             print(
                 f"{code}, {mentions} other mentions: {reached} of {count} ({reached / count:.1%}); "
-                f"without quotations {bare}; {refused} requests refused",
+                f"without quotations {bare}; by one search {simple}; {refused} requests refused",
                 flush=True,
             )

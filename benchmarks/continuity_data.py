@@ -12,7 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from recall_data import lifebench
 
@@ -117,7 +117,7 @@ class Detail(NamedTuple):
 
 @dataclass
 class Novel:
-    outline: dict[str, object]
+    outline: dict[str, Any]
     chapters: list[str]
     notes: list[dict[str, object]]
     details: list[Detail]

@@ -20,8 +20,13 @@ _SETTLED = Phrase("Settled: {line}", "已经了结：{line}")
 _NOT_YET = Phrase("Not so before the change: {line}", "改动之前并非如此：{line}")
 
 _DENIAL = re.compile(r"(?i)\b(?:no|not|never|cannot|nobody|nothing|without|unable)\b|n['’]t\b|[不没未无]")
-_NUMBER = re.compile(r"(?i)\d+|\b(?:two|three|four|five|six|seven|eight|nine|ten|\w+teen|\w+ty)\b|[二两三四五六七八九十百千]+")
-_MOURNING = re.compile(r"(?i)\b(?:grave|funeral|buri(?:ed|al)|mourn\w*|ghost|corpse|drowned)\b|[坟墓葬尸悼祭]|遗[体物言]")
+_NUMBER = re.compile(
+    r"(?i)\d+|\b(?:two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen"
+    r"|(?:twen|thir|for|fif|six|seven|eigh|nine)ty)\b|[二两三四五六七八九十百千]+"
+)
+_MOURNING = re.compile(
+    r"(?i)\b(?:grave|funeral|buri(?:ed|al)|mourn\w*|ghost|corpse|drowned)\b|[坟墓葬尸悼祭]|遗[体物言]"
+)
 _SAME_MATTER, _SAME_SENSE = 0.5, 0.8  # the share of the shorter line's terms that the other has
 _RESTS_ON = 0.5  # the share of a fact's terms that a passage has
 

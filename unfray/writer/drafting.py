@@ -1,7 +1,6 @@
 """A section's draft on the `custom` stream, as it is written."""
 
 from io import StringIO
-from os.path import commonprefix
 
 from langchain_core.runnables import RunnableConfig
 
@@ -22,7 +21,8 @@ class LiveDraft:
         """Make this the whole draft."""
         sent = self._sent.getvalue()
         if self._has_audience and (text != sent or not self._has_begun):  # a stopped run may have left readers a draft
-            same = len(commonprefix([sent, text]))
+            differing = (at for at, (old, new) in enumerate(zip(sent, text, strict=False)) if old != new)
+            same = next(differing, min(len(sent), len(text)))
             self._send(same, text[same:])
 
     def go_on_from(self, text: str) -> OnText | None:

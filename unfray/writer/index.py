@@ -1,23 +1,26 @@
 """A book's texts as recall searches them. Each text is cut and tokenised once, wherever it then stands in the book."""
 
+import re
 import zlib
 from collections.abc import Iterable, Sequence
-from datetime import datetime
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from langchain_core.messages import AIMessage
 
-from unfray.memory.clock import Clock
-from unfray.memory.query import Query, first_terms
-from unfray.memory.ranking import best_first, keyword_scores, relevance
-from unfray.search.bm25 import Corpus, Scores
+from unfray.memory.query import first_terms
+from unfray.memory.ranking import best_first
+from unfray.search.bm25 import Corpus
 from unfray.search.catalog import Catalog
 from unfray.search.passages import NO_POSTINGS, Entries, Passages, passages_of, spans_of_size
+from unfray.text import terms
 from unfray.writer.memo import memoized
 
-_PASSAGE_BYTES = 400  # a few sentences. A prompt has room for little, and a chapter calls for many things
-_NO_CLOCK = Clock(None, datetime.min)  # a story's dates are not those of its writing
+_PASSAGE_BYTES, _SHORTEST_BYTES = 400, 24
+_SENTENCE_END = re.compile(r"""(?:[。！？…]+[”’」』）]*|[.!?]+["'”’)*]*(?=\s)|\n)\s*""")
+_HAN = re.compile("[\u3400-\u9fff]+")
+_CONTEXT = 0.15  # the weight of a term of the context, where the text's own has 1
 
 
 class Document(NamedTuple):
@@ -31,15 +34,36 @@ def _number(term: str) -> int:
     return zlib.crc32(term.encode(errors="replace"))
 
 
+def _with_pairs(text: str) -> str:
+    """Adds a word for each two that stand together, so that "brass key" finds that key and not all that is brass.
+
+    Chinese has such pairs among its terms already.
+    """
+    words = [term for term in terms(_HAN.sub("", text)) if term.isalpha()]
+    return " ".join([text, *map("0".join, pairwise(words))])
+
+
 def _document(texts: list[str]) -> Document:
-    return Document(texts, passages_of(((0, row, AIMessage(text)) for row, text in enumerate(texts)), _number))
+    said = ((0, row, AIMessage(_with_pairs(text))) for row, text in enumerate(texts))
+    return Document(texts, passages_of(said, _number))
 
 
 def _cut(text: str) -> list[str]:
     return [text[start:stop] for start, stop in spans_of_size(text, _PASSAGE_BYTES)]
 
 
+def _sentences(text: str) -> list[str]:
+    """One that is very short, as in dialogue, goes with the next. One that is very long is cut."""
+    found, start = [], 0
+    for stop in [*(end.end() for end in _SENTENCE_END.finditer(text)), len(text)]:
+        if len(text[start:stop].encode(errors="replace")) >= _SHORTEST_BYTES or start < stop == len(text):
+            found += _cut(text[start:stop])
+            start = stop
+    return found
+
+
 prose = memoized(lambda text: _document(_cut(text)), max_bytes=64_000_000)
+by_sentence = memoized(lambda text: _document(_sentences(text)), max_bytes=64_000_000)
 _lines = memoized(lambda text: _document(text.split("\n") if text else []))
 
 
@@ -68,22 +92,13 @@ class Index:
         self._corpus, self._all = Corpus(catalog, _number, 0), np.ones(len(self.texts), bool)
 
     def matching(self, text: str, count: int) -> list[int]:
-        """The passages that best match the text's own terms, the best first. Of equal ones, the latest comes first."""
-        return _best(keyword_scores(self._corpus, _query(text), self._all), count)
+        """The passages that best match the text, the best first. Of equal ones, the latest comes first."""
+        return list(self.scored(text, "", count))
 
-    def recalled(self, text: str, context: str, count: int) -> list[int]:
-        """As `matching`, by the whole of recall's ranking."""
-
-        def texts_of(numbers: Sequence[int]) -> list[str]:
-            return [self.texts[number] for number in numbers]
-
-        return _best(relevance(self._corpus, _query(text, context), self._all, texts_of, None), count)
-
-
-def _query(text: str, context: str = "") -> Query:
-    own = first_terms(text)
-    return Query(text, own, (), _NO_CLOCK, [term for term in first_terms(context) if term not in own], False)
-
-
-def _best(scores: Scores, count: int) -> list[int]:
-    return list(best_first(scores, count).tolist())
+    def scored(self, text: str, context: str, count: int) -> dict[int, float]:
+        """As `matching`, with scores that are higher for rarer words. The context only ranks what the text finds."""
+        own = dict.fromkeys(first_terms(_with_pairs(text)), 1.0)
+        scores = self._corpus.scores(own, self._all)
+        if further := {term: _CONTEXT for term in first_terms(context) if term not in own}:
+            scores += self._corpus.scores(further, self._all) * (scores > 0)
+        return {number: float(scores[number]) for number in best_first(scores, count).tolist()}

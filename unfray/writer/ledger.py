@@ -162,7 +162,10 @@ def merged_cast(cast: Sequence[Character], people: Iterable[Character | Mapping[
         known = known or [at for at, each in enumerate(merged) if is_same_name(each.name, person.name)]
         if len(known) == 1:
             old = merged[known[0]]
-            said = {"description": old.description or person.description, "relations": old.relations or person.relations}
+            said = {
+                "description": old.description or person.description,
+                "relations": old.relations or person.relations,
+            }
             merged[known[0]] = old.model_copy(update=said)
         elif not known and len(merged) < _LARGEST_CAST:
             merged.append(person)

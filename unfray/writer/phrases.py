@@ -22,7 +22,8 @@ _HAN = "\u3400-\u9fff"
 _BREAK = "|"  # no phrase goes across punctuation or a name
 _TOKEN = re.compile(rf"([{_HAN}])|([^\W\d_{_HAN}]+(?:['’][a-z]+)?)|([^\w\s]+|[\d\n_]+)")
 _OPENS_SENTENCE = re.compile(r"[.!?:\n\"“‘'…—*]")
-_PLACE = re.compile("[城镇村宗派府寺庙殿阁楼街巷湖谷岛国州县省市山河江港]|客栈|[书学医]院|公司")  # Chinese has no capitals
+# Chinese has no capitals to mark the name of a place.
+_PLACE = re.compile("[城镇村宗派府寺庙殿阁楼街巷湖谷岛国州县省市山河江港]|客栈|[书学医]院|公司")
 _SEED_WORDS, _SEED_SIGNS, _LONGEST = 3, 4, 24
 _LEAST_USES, _LEAST_CHAPTERS = 3, 2
 _AGREEING = 0.7  # the share of its uses that must go on alike for a phrase to grow
@@ -100,7 +101,9 @@ def _counted(text: str) -> _Prose:
     tokens = _tokenised(text)
     words = tokens.split()
     starts = accumulate((len(word) + 1 for word in words), initial=0)
-    runs = ((words[at : at + _seed_size(word)], start) for at, (word, start) in enumerate(zip(words, starts, strict=False)))
+    runs = (
+        (words[at : at + _seed_size(word)], start) for at, (word, start) in enumerate(zip(words, starts, strict=False))
+    )
     table = np.array([(hash(tuple(run)), start) for run, start in runs if _BREAK not in run], np.int64).reshape(-1, 2)
     seeds, first, uses = np.unique(table[:, 0], return_index=True, return_counts=True)
     return _Prose(tokens, seeds, table[first, 1].astype(np.int32), uses.astype(np.int32))

@@ -165,7 +165,8 @@ class SectionPrompt:
 
     @cached_property
     def _overused(self) -> str:
-        return self._part(_AVOID, "; ".join(f"“{each['phrase']}”" for each in recurring_phrases(self.book, _MOST_PHRASES)))
+        found = recurring_phrases(self.book, _MOST_PHRASES)
+        return self._part(_AVOID, "; ".join(f"“{each['phrase']}”" for each in found))
 
     @cached_property
     def _style(self) -> str:
