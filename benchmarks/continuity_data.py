@@ -62,14 +62,16 @@ ENGLISH = Language(
             "brass|cracked|green|silver|oak|foreign|stolen|painted",
             "key|compass|ledger|lantern|ring|flask|map|whistle",
             "{a} hid the {t} under {d} loose boards>{a} goes back for the {t}"
-            "|{a} turned the {t} over~On its back someone had scratched {d} small crosses>{b} asks {a} what is on the {t}"
+            "|{a} turned the {t} over~On its back someone had scratched {d} small crosses"
+            ">{b} asks {a} what is on the {t}"
             "|The {t} had cost {a} {d} crowns, all borrowed>{a} must repay what was borrowed for the {t}"
             "|{a} swore to give up the {t} within {d} days>The oath about the {t} catches up with {a}",
         ),
         Wording(
             "copper|scorched|blue|ivory|leather|antique|dented|embroidered",
             "locket|spyglass|diary|kettle|glove|dagger|fiddle|purse",
-            "It was from a dying aunt that {a} had the {t}, {d} years ago>{a} at last explains how the {t} was inherited"
+            "It was from a dying aunt that {a} had the {t}, {d} years ago"
+            ">{a} at last explains how the {t} was inherited"
             "|{a} wrapped the {t} in sacking~Then it went into the ground, {d} paces from the gate>{a} digs up the {t}"
             "|Inside the {t} {a} discovered {d} grains of poison>What {a} found in the {t} comes to light"
             "|{a} pawned the {t} to a pedlar for {d} shillings>With {b}'s money, {a} tries to redeem the {t}",
@@ -79,7 +81,8 @@ ENGLISH = Language(
 CHINESE = Language(
     "林晚|沈舟|老周|苏青|赵无咎|阿秀|顾长风|陈婆婆|白露|韩九|柳如烟|方远",
     "码头|祠堂|磨坊|后山|集市|渡口|地窖|药铺|马厩|茶馆|书房|石桥|城门|客栈",
-    "{a}在{p}等了很久|{b}半天没有说话|雨落在{p}的屋檐上|{a}向{b}问起那笔债|{b}从{p}走了回来|晌午以后没人见过{a}"
+    "{a}在{p}等了很久|{b}半天没有说话|雨落在{p}的屋檐上|{a}向{b}问起那笔债|{b}从{p}走了回来"
+    "|晌午以后没人见过{a}"
     "|{a}想起发大水的那个冬天|{p}后面有狗在叫|{b}把船数了两遍|{a}藏起了笑意|{b}答应一早就来|风从墙缝里钻进来"
     "|{a}写了几行字又撕掉|{b}以前也说过谎|{a}把最后一块饼给了{b}|有人在{p}补网|{b}推开了窗|{a}只想好好睡一觉"
     "|潮水退下去留下一道水草|{b}给{a}讲了一段旧事|{a}还清了欠的钱|{b}找了块干地方坐下|火已经快灭了|{a}闭着眼也认得路"

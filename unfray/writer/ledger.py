@@ -138,7 +138,8 @@ def notes_before(book: Book, slot: Slot) -> list[tuple[Slot, Notes]]:
 def edited_notes(stored: Mapping[str, Any] | None, changes: Mapping[str, Any]) -> dict[str, Any]:
     """A chapter's notes with the fields that the author has changed. The lines that are new in them are pinned."""
     old, new = Notes.from_stored(stored or {}), Notes.from_stored({**(stored or {}), **changes})
-    new.pinned = [line for line in new.lines() if line in old.pinned or line not in old.lines()]
+    known = {old.summary, *old.lines()}
+    new.pinned = [line for line in [new.summary, *new.lines()] if line and (line in old.pinned or line not in known)]
     return new.model_dump()
 
 

@@ -51,7 +51,9 @@ def recurring_phrases(book: Book, most: int = 20) -> list[dict[str, Any]]:
     authors = "".join(_tokens(book.text(slot)) for slot in written if slot.key in own)
     subject, grown, found = _Subject(book), list[str](), list[dict[str, Any]]()
     seeds = (seed for seed in _common_seeds(chapters) if not any(seed in each for each in grown))
-    for seed in islice((seed for seed in seeds if terms(seed) and not subject.has(seed)), _MOST_GROWN):
+    text = subject.without_names(text)
+    usable = (seed for seed in seeds if terms(seed) and not subject.has(seed) and text.count(seed) >= _LEAST_USES)
+    for seed in islice(usable, _MOST_GROWN):
         grown.append(phrase := _grown(seed, text, subject))
         places = _places(phrase, text)
         keys = list(dict.fromkeys(slots[bisect_right(ends, place)].key for place in places))
@@ -71,11 +73,19 @@ class _Subject:
         cast = [*book.outline.characters, *(person for notes in ledger for person in notes.people)]
         names = {each.name for each in cast} | {name for notes in ledger for name in notes.dead}
         self._names = {form for name in names for form in _forms(name)}
+        whole = {_tokens(name)[2:-2] for name in names if len(name) > 2 and _is_han(name)}
+        self._longest_names_first = sorted(self._names | whole, key=lambda name: (-len(name), name))
         said = [f"{book.topic}\n{book.outline.title}\n{book.outline.background}", *(each.line() for each in cast)]
         said += (f"{slot.entry.title}\n{slot.entry.summary}" for slot in book.slots)
         said += ("\n".join([notes.summary, *notes.lines()]) for notes in ledger)
         self._text = "".join(map(_tokens, said))
         self._often = max(2, len(book.slots) // 10)
+
+    def without_names(self, tokens: str) -> str:
+        """Of the same length. Chinese has no spaces, so a phrase could otherwise begin with half of a name."""
+        for name in self._longest_names_first:
+            tokens = tokens.replace(name, _spaced([_BREAK]).ljust(len(name)))
+        return tokens
 
     def has(self, phrase: str) -> bool:
         if any(name in phrase for name in self._names) or _PLACE.search(_written(phrase)):

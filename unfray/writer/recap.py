@@ -45,7 +45,9 @@ class Recap:
     def _story(self, tokens: int) -> list[str]:
         newest_first = [(slot, notes) for slot, notes in reversed(self._past) if notes.summary]
         spread = sorted(newest_first[4:], key=lambda each: -(each[0].at[0] & -each[0].at[0]))  # an even sample first
-        lines = {f"{slot.key}. {one_line(notes.summary, 600)}": slot.at for slot, notes in [*newest_first[:4], *spread]}
+        edited = [(slot, notes) for slot, notes in newest_first if notes.summary in notes.pinned]
+        ranked = [*newest_first[:1], *edited, *newest_first[1:4], *spread]
+        lines = {f"{slot.key}. {one_line(notes.summary, 600)}": slot.at for slot, notes in ranked}
         return sorted(fitting(lines, tokens, self._estimator), key=lines.__getitem__)
 
     def _facts(self, tokens: int) -> list[str]:
