@@ -64,11 +64,14 @@ STREAM = """async ([text, step]) => {
     });
     drawMarkdown(node, text.slice(0, end));
     await allRendered();
-    Object.assign(window, { setTimeout: timer, fetch: send });
+    const streamed = { ...counts };
+    Object.assign(counts, { sent: 0, received: 0 });
+    window.setTimeout = timer;
     const whole = markdown(text + '\\n');
     await allRendered();
+    window.fetch = send;
     node.remove();
-    return { ...counts, isSame: node.innerHTML === whole.innerHTML };
+    return { ...streamed, whole: counts, isSame: node.innerHTML === whole.innerHTML };
 }"""
 
 
@@ -145,25 +148,25 @@ async def test_a_streamed_answer_ends_as_a_stored_one(page, step):
 
 
 @pytest.mark.parametrize(
-    ("head", "line"),
+    ("head", "line", "most"),
     [
-        ("", "A paragraph with **w{} and** more.\n\n"),
-        ("```python\n", "w{} = call(1, 'two')  # three\n"),
-        ("1. Run:\n   ```python\n", "   w{} = call(1, 'two')\n\n"),
-        ("", "- An item with w{} and $x^2$\n"),
-        ("- One item\n", "  - with w{} and more in it\n"),
-        ("| a | b |\n|-|-|\n", "| w{} and more | `code` |\n"),
-        ("", "One line with w{} and **more** "),
+        ("", "A paragraph with **w{} and** more.\n\n", 3),
+        ("```python\n", "w{} = call(1, 'two')  # three\n", 25),
+        ("1. Run:\n   ```python\n", "   w{} = call(1, 'two')\n\n", 25),
+        ("", "- An item with w{} and $x^2$\n", 3),
+        ("- One item\n", "  - with w{} and more in it\n", 25),
+        ("| a | b |\n|-|-|\n", "| w{} and more | `code` |\n", 3),
+        ("", "One line with w{} and **more** ", 25),
     ],
     ids=["paragraphs", "code", "code in an item", "list", "inner list", "table", "one line"],
 )
-async def test_a_long_answer_streams_in_linear_work(page, head, line):
-    """Four times the text would take sixteen times the work if all of it were sent for each step."""
-    texts = [head + "".join(map(line.format, range(1000, 1000 + count))) for count in (250, 1000)]
-    short, long = [await page.evaluate(STREAM, [text.strip(), 150]) for text in texts]
-    assert long["isSame"] and long["unshown"] == 0
-    assert long["sent"] < 7 * short["sent"] and long["received"] < 7 * short["received"]
-    assert long["removed"] < 2 * len(texts[1])  # what is drawn stays
+async def test_a_long_answer_streams_in_linear_work(page, head, line, most):
+    """If all of the text were sent for each of these 100 steps, that would be 50 times the work of sending it once."""
+    text = (head + "".join(map(line.format, range(1000, 1500)))).strip()
+    counts = await page.evaluate(STREAM, [text, len(text) // 100])
+    assert counts["isSame"] and counts["unshown"] == 0
+    assert counts["sent"] < most * counts["whole"]["sent"] and counts["received"] < most * counts["whole"]["received"]
+    assert counts["removed"] < 2 * len(text)  # what is drawn stays
 
 
 async def test_many_texts_take_one_request_and_a_very_long_one_several(page):
