@@ -201,19 +201,24 @@ async def test_text_stays_text_and_remote_images_are_not_loaded(site, visit):
         url, "#thread/" + httpx.post(f"{url}/agent/invoke", json=given, timeout=60).json()["output"]["thread_id"]
     )
     await expect(page.locator(".human .text")).to_have_text(said[0])
-    await expect(page.locator(".prose")).to_contain_text('onerror="alert(1)"> [Image: cat] run')
+    await expect(page.locator(".prose")).to_contain_text('onerror="alert(1)"> [Image: cat] [run](javascript:')
     await expect(page.locator("main img, #threads img, a[href^=javascript]")).to_have_count(0)
     await expect(page.locator('#log a[href$="/cat.png"]')).to_have_count(2)
 
-    drawn = "async texts => { const m = await import('/page/markdown.js'); return texts.map(t => m.markdown(t)%s) }"
+    drawn = """async (texts) => {
+        const { markdown, allRendered } = await import('/page/markdown.js');
+        const nodes = texts.map((text) => markdown(text));
+        await allRendered();
+        return nodes.map((node) => node%s);
+    }"""
     cases = {
         "## A *b* `<c>`": "<h3>A <em>b</em> <code>&lt;c&gt;</code></h3>",
         "这是**“重点”**吗 ~~no~~": "<p>这是<strong>“重点”</strong>吗 <del>no</del></p>",
         "snake_case_name, 2*3*4 and \\*this\\*": "<p>snake_case_name, 2*3*4 and *this*</p>",
-        "3. a\n   - b\n\n4. c": '<ol start="3"><li><p>a</p><ul><li><p>b</p></li></ul></li><li><p>c</p></li></ol>',
+        "3. a\n   - b\n\n4. c": '<p>a</p><ul class="minus"><li><p>b</p></li></ul></li><li value="4"><p>c</p>',
         "> a\n> b\n\n---": "<blockquote><p>a<br>b</p></blockquote><hr>",
         "a|b\n-|-:\n1|2": '<tr><td>1</td><td class="end">2</td></tr>',
-        "```py\n# a\n\n**b": "<pre><code># a\n\n**b</code></pre>",
+        "```\n# a\n\n**b": "<code># a\n\n**b</code></pre>",
         f"见{url}/a_(b)。**half": f'rel="noopener noreferrer">{url}/a_(b)</a>。**half',
     }
     for wanted, html in zip(cases.values(), await page.evaluate(drawn % ".innerHTML", list(cases)), strict=True):

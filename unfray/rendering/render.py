@@ -10,7 +10,7 @@ from unfray.rendering.parser import BLOCK_PARSER, PARSER
 from unfray.rendering.tree import tree
 from unfray.text import well_formed
 
-_LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)")
+_LINE = re.compile(r"(?<![^\r\n])[^\r\n]*+(?:\r\n?|\n)")
 
 
 class Settled(TypedDict):
