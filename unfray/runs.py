@@ -3,7 +3,7 @@
 import secrets
 import threading
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -79,6 +79,8 @@ class Run:
     has_claimed_thread: bool = False  # for its user
     unwritten: dict[str, Any] = field(default_factory=dict)  # what a node that pauses would have the result show
     salvage: NodeUpdate | None = None  # what a step that failed leaves to be saved
+    # Work for after a finished turn, given its state and its transcript. It gives an update for the next run.
+    afterwards: Callable[[Any, Any], Awaitable[dict[str, Any]]] | None = None
     last_result: tuple[str | None, Any] = (None, None)  # the task that returned last, and its update
 
     def check(self) -> None:

@@ -7,6 +7,8 @@ from langchain_core.messages import AnyMessage, BaseMessage
 from langgraph.graph import add_messages
 from typing_extensions import TypedDict
 
+from unfray.runs import Usage
+
 
 class Fold(TypedDict, total=False):
     """How far the summary and the entities have read, and what stays in view. Messages are named by id."""
@@ -16,6 +18,7 @@ class Fold(TypedDict, total=False):
     summarising: list[Any]  # [id, characters]: how far the summary has read beyond `to`
     declined: int  # how often the piece after that got no usable summary
     out_of_calls: bool  # this turn has made all the summary calls that it may
+    unbilled: Usage  # what a summary that was made ahead has used. The next run counts it
     read: str | None  # the last message that was read for entities
     reading: list[Any]  # [id, characters]: how far they were read beyond that
     profile_refused: bool  # the provider refuses the user's profile, so this thread goes without it

@@ -20,7 +20,7 @@ from unfray.memory.summary import SUMMARY_ID, Progress, summarise
 from unfray.memory.transcript import Transcript, count_through
 from unfray.memory.view import View
 from unfray.memory.viewing import clock_of, question_of
-from unfray.memory.window import fold_point, latest_question, weights
+from unfray.memory.window import fold_point, fold_point_ahead, latest_question, weights
 from unfray.memory.withheld import Refusals, ban, by_position, screened
 from unfray.messages.convert import type_of
 from unfray.messages.marks import marks_of, text_of
@@ -69,8 +69,7 @@ class MemoryStep:
     ) -> None:
         """Fold what does not fit, and at the start of a turn choose what to recall."""
         endpoint = (await self.models.endpoints())[0]
-        budget = endpoint.budget_within(self.memory.max_tokens)
-        shares = view.shares(endpoint, budget, view.offered(endpoint, budget, cut=False))
+        shares = self._shares(view, endpoint)
         fold = state["fold"] = state["fold"].copy()
         unseen, staying = await self._fold(state, view, shares, endpoint, caller)
         reach = Reach(unseen, view.across_threads, shortened=view.long_documents(endpoint.estimator, shares))
@@ -79,6 +78,19 @@ class MemoryStep:
             state["recalled"] = await self._recall(state, transcript, reach, min(room, shares.recalled), caller)
         if refused := caller.findings.refused:
             fold["withheld"] = ban(fold.get("withheld", {}), state["messages"], refused)
+
+    async def fold_ahead(self, state: MemoryState, view: View, caller: Caller) -> dict[str, Any]:
+        """After an answer: the update that spares the next answer the wait for a summary. Empty if none is due."""
+        if not self.memory.summary or state["fold"].keys() & {"declined", "out_of_calls", "summarising"}:
+            return {}
+        endpoint, state = (await self.models.endpoints())[0], state.copy()
+        fold = state["fold"] = state["fold"].copy()
+        await self._fold(state, view, self._shares(view, endpoint), endpoint, caller, ahead=True)
+        if not caller.usage["calls"]:
+            return {}
+        if refused := caller.findings.refused:
+            fold["withheld"] = ban(fold.get("withheld", {}), state["messages"], refused)
+        return {"summary": state.get("summary", ""), "fold": fold | {"unbilled": caller.usage}}
 
     def without_refused(self, state: MemoryState, view: View, findings: Findings) -> dict[str, Any]:
         """After a model call: the update that keeps what the provider refuses out of later requests."""
@@ -97,6 +109,10 @@ class MemoryStep:
             if view.across_threads:
                 update["fold"]["profile_refused"] = True
         return update
+
+    def _shares(self, view: View, endpoint: Endpoint) -> Shares:
+        budget = endpoint.budget_within(self.memory.max_tokens)
+        return view.shares(endpoint, budget, view.offered(endpoint, budget, cut=False))
 
     def _take_up(self, state: MemoryState) -> None:
         """Start from what is known of these messages, and from nothing that was known of others."""
@@ -150,7 +166,7 @@ class MemoryStep:
             self.ledgers.save(messages[: place.at], state.get("entities", {}))
 
     async def _fold(
-        self, state: MemoryState, view: View, shares: Shares, endpoint: Endpoint, caller: Caller
+        self, state: MemoryState, view: View, shares: Shares, endpoint: Endpoint, caller: Caller, *, ahead: bool = False
     ) -> tuple[int, int]:
         """Fold what has to go. Gives where the messages that stay in view begin, and their tokens."""
         memory, start = self.memory, view.folded - state["messages_offset"]
@@ -158,7 +174,8 @@ class MemoryStep:
         recent = state["messages"][start:]
         stays = stays if latest_question(recent) is None else []
         costs = weights([*stays, *recent], endpoint.estimator, shares)
-        point = fold_point([*stays, *recent], costs, shares, memory, running=view.folded > 0 or view.across_threads)
+        running = view.folded > 0 or view.across_threads
+        point = (fold_point_ahead if ahead else fold_point)([*stays, *recent], costs, shares, memory, running)
         wanted = max(point - len(stays), count_through(recent, state["fold"].get("refused")))
         if all(type_of(message) == "system" for message in recent[:wanted]):
             wanted = 0

@@ -1,15 +1,18 @@
 """Where a conversation may be cut: before a user's message, or between the tool rounds of the last turn."""
 
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, HumanMessage
 
 from unfray.memory.options import Memory, Shares
 from unfray.messages.convert import type_of
 from unfray.messages.marks import time_of
 from unfray.models.tokens import TokenEstimator
 from unfray.search.catalog import PAUSE_MINUTES
+
+_TURNS_COMPARED = 3
+_NEXT_QUESTION = HumanMessage("")
 
 
 def latest_question(messages: Sequence[BaseMessage]) -> int | None:
@@ -64,6 +67,22 @@ def fold_point(
     if fitting(messages, costs, shares.free - shares.summary - shares.entities, count) <= question:
         return min(cut, question)
     return cut
+
+
+def fold_point_ahead(
+    messages: Sequence[BaseMessage], costs: Sequence[int], shares: Shares, memory: Memory, running: bool
+) -> int:
+    """How many messages to fold after an answer, so that a turn like the last few will need no fold.
+
+    The last exchange goes only if even the shortest question would push it out.
+    """
+    starts = [at for at, message in enumerate(messages) if type_of(message) == "human"][-_TURNS_COMPARED:]
+    before_answer = (sum(costs[start : stop - 1]) for start, stop in pairwise([*starts, len(messages)]))
+    expected = max(max(before_answer, default=0) * 3 // 2, shares.recent // 8)
+    likely, certain = (
+        fold_point([*messages, _NEXT_QUESTION], [*costs, cost], shares, memory, running) for cost in (expected, 1)
+    )
+    return max(min(likely, starts[-1] if starts else 0), certain)
 
 
 def _opens_sitting(messages: Sequence[BaseMessage]) -> bool:

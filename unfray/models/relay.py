@@ -18,6 +18,12 @@ from unfray.sync_bridge import call_sync_or_async, iterate_sync
 from unfray.upstream import StreamingCallbackHandler
 
 
+def is_streamed(config: RunnableConfig) -> bool:
+    """Whether anyone reads the run's tokens as they come."""
+    manager = config.get("callbacks")
+    return isinstance(manager, BaseCallbackManager) and any(map(_streams, manager.handlers))
+
+
 def part_listeners(config: RunnableConfig) -> tuple[RunnableConfig, RunnableConfig | None]:
     """A config for the provider's call, and one for those who stream, if anyone does."""
     config = with_redaction(config)

@@ -130,6 +130,7 @@ class ThreadGraph(CompiledStateGraph[Any, Any, Any, Any]):
                 raise
             if turn:
                 await shielded(turn.close(run, None))
+                await turn.prepare_next(run)
             elif run.namespace and (own_part := self._thread(merged, run.namespace)):
                 await shielded(own_part.end_turn())
             if len(pauses) > 1:

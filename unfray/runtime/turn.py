@@ -14,12 +14,12 @@ from langgraph.graph import END, START
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command, StateUpdate
 
-from unfray.errors import InputError, StoreError
+from unfray.errors import InputError, StoreError, UnfrayError
 from unfray.kinds import AGENT, UNDECLARED, GraphKind, kind_of
 from unfray.memory.state import Fold
 from unfray.memory.transcript import Transcript
 from unfray.messages.convert import to_messages
-from unfray.runs import Run, StopReason, config_for, open_pauses
+from unfray.runs import Cancelled, Run, StopReason, config_for, open_pauses
 from unfray.runtime import attempts
 from unfray.runtime.asking import dealt_out, is_decision_list
 from unfray.runtime.channels import StopField, takes_messages
@@ -27,7 +27,7 @@ from unfray.runtime.intake import Intake, admit, with_marks
 from unfray.runtime.resent import may_repeat, read_history
 from unfray.runtime.thread import Thread, is_unfinished
 from unfray.store.records import tools_writes
-from unfray.sync_bridge import call_sync_or_async, offload
+from unfray.sync_bridge import call_sync_or_async, offload, shielded
 from unfray.upstream import CONFIG_KEY_CHECKPOINTER, NULL_TASK_ID
 
 log = logging.getLogger("unfray")
@@ -109,6 +109,22 @@ class Turn:
             await self._note(failure or StopReason.PAUSED)
         if not run.paused:
             await self.thread.end_turn()
+
+    async def prepare_next(self, run: Run) -> None:
+        """The turn is on disk by now, so a stop or a failure loses only this work.
+
+        Its result is a pending write, which the next run applies. A rewind or an edit drops it.
+        """
+        if not run.afterwards or run.paused or run.outer:
+            return
+        try:
+            if not (saved := await self.thread.checkpoint()) or is_unfinished(saved) or saved.pending_writes:
+                return
+            state = saved.checkpoint["channel_values"]
+            if update := await run.afterwards(state, self.thread.transcript(state)):
+                await shielded(self._put_writes(saved.config, list(update.items()), NULL_TASK_ID))
+        except (UnfrayError, Cancelled) as error:
+            log.debug("The next turn was not prepared: %r", error)
 
     async def _with_new_input(self, given: dict[str, Any], saved: CheckpointTuple | None) -> dict[str, Any]:
         """An unfinished turn keeps its finished results, and its other calls are closed."""
