@@ -11,7 +11,7 @@ from unfray.cache import LRUCache, footprint
 from unfray.memory.clock import Clock
 from unfray.memory.passage import Passage, Source
 from unfray.memory.query import first_terms
-from unfray.messages.marks import as_seen, full_text, speaker_of, time_of
+from unfray.messages.marks import as_seen, full_text, marks_of, speaker_of, time_of
 from unfray.models.tokens import TokenEstimator
 from unfray.store import cache
 from unfray.text import Phrase, one_line
@@ -90,11 +90,13 @@ def _quote(
 ) -> tuple[str, dict[Passage, str]]:
     frame = _frame(question, clock, across_threads=any(passage.thread for passage in sources))
     room, lines, headings = tokens - estimator.text(frame), dict[Passage, str](), dict[Passage, str]()
+    said: dict[Passage, datetime | None] = {}
     paid = {""}  # the headings that are counted
     for passage, source in sources.items():
         if room < 8:
             break
-        message, heading = source.message, _heading(source, clock)
+        said[passage] = clock.local(time) if (time := time_of(source.message)) else None
+        message, heading = source.message, _heading(source, said[passage])
         line = f"{speaker_of(message)}: {_framed(passage, full_text(as_seen(message)))}"
         most = max(tokens // (8 if message.type == "tool" else 3), 60)
         if (cost := estimator.text(line)) > most:
@@ -105,7 +107,7 @@ def _quote(
             paid.add(heading)
 
     body, last_heading = [], ""
-    for passage in (order := _as_said({passage: sources[passage] for passage in lines}, clock)):
+    for passage in (order := _as_said({passage: sources[passage] for passage in lines}, said)):
         if headings[passage] != last_heading:
             body.append((last_heading := headings[passage]) or "[no date]")
         body.append(lines[passage])
@@ -121,8 +123,8 @@ def _frame(question: str, clock: Clock, *, across_threads: bool) -> str:
     )
 
 
-def _heading(source: Source, clock: Clock) -> str:
-    parts = [str(clock.local(said).date())] if (said := time_of(source.message)) else []
+def _heading(source: Source, said: datetime | None) -> str:
+    parts = [str(said.date())] if said else []
     if name := source.thread_id:
         if len(name) > _LONGEST_THREAD_ID:  # a server's ids all begin with their owner
             name = name.rpartition("/")[2]
@@ -130,15 +132,18 @@ def _heading(source: Source, clock: Clock) -> str:
     return f"[{', '.join(parts)}]" if parts else ""
 
 
-def _as_said(sources: Mapping[Passage, Source], clock: Clock) -> list[Passage]:
+def _as_said(sources: Mapping[Passage, Source], times: Mapping[Passage, datetime | None]) -> list[Passage]:
     """Other threads, the oldest first, and then this one."""
     began: dict[int, datetime] = {}
-    for passage, source in sources.items():
-        said = clock.local(time_of(source.message) or datetime.min)
+    for passage in sources:
+        said = times[passage] or datetime.min
         began[passage.thread] = min(said, began.get(passage.thread, said))
     began[0] = datetime.max
     return sorted(sources, key=lambda each: (began[each.thread], each.thread, sources[each].position, each.start))
 
 
 def _identity(message: BaseMessage) -> tuple[object, ...]:
-    return speaker_of(message), time_of(message), full_text(as_seen(message))
+    """What tells a message from an edited version of it."""
+    seen = as_seen(message)
+    is_plain = isinstance(seen.content, str) and not vars(seen).get("tool_calls")
+    return seen.id, seen.type, seen.name, marks_of(seen).get("timestamp"), seen.content if is_plain else full_text(seen)

@@ -1,7 +1,6 @@
 """Choosing the earlier passages that a request quotes."""
 
-from collections import Counter, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -50,9 +49,9 @@ def recall(transcript: Transcript, query: Query, reach: Reach, tokens: int, mean
         if not query.speaks_of_assistant:
             worth[entries.flags[found] & Flag.FROM_PERSON == 0] *= _ASSISTANT
         order = np.concatenate([found[:1], found[1:][np.argsort(-worth[1:], kind="stable")]])[:_MOST_CANDIDATES]
-        kept = _distinct(corpus, order, reach)
-        sizes = np.minimum(entries.size[kept] + _LINE_BYTES, tokens + 1)  # a longer one is cut to a third of the room
-        return list(_take(transcript, _passages(corpus, kept), sizes.tolist(), tokens * _BYTES_A_TOKEN))
+        sizes = np.minimum(entries.size[order] + _LINE_BYTES, tokens + 1)  # a longer one is cut to a third of the room
+        size_of = dict(zip(order.tolist(), sizes.tolist(), strict=True)).__getitem__
+        return list(_take(transcript, corpus, _distinct(corpus, order, reach), size_of, tokens * _BYTES_A_TOKEN))
 
 
 def search(transcript: Transcript, query: Query, reach: Reach, count: int) -> dict[Passage, Source]:
@@ -61,7 +60,7 @@ def search(transcript: Transcript, query: Query, reach: Reach, count: int) -> di
         order = _distinct(
             corpus, best_first(keyword_scores(corpus, query, in_reach(corpus, reach)), _MOST_CANDIDATES), reach
         )
-        return _take(transcript, _passages(corpus, order), [1] * len(order), count)
+        return _take(transcript, corpus, order, lambda _: 1, count)
 
 
 def in_reach(corpus: Corpus, reach: Reach) -> Mask:
@@ -75,34 +74,35 @@ def in_reach(corpus: Corpus, reach: Reach) -> Mask:
     return within
 
 
-def _distinct(corpus: Corpus, order: np.ndarray, reach: Reach) -> list[int]:
+def _distinct(corpus: Corpus, order: np.ndarray, reach: Reach) -> Iterator[int]:
     """Without a fork's copies, and with a stock reply at most twice."""
     entries = corpus.catalog.entries
     in_view = (entries.thread == corpus.thread) & (corpus.catalog.places.position >= reach.before)
     thread_of = dict.fromkeys(
         zip(entries.digest[in_view].tolist(), entries.minute[in_view].tolist(), strict=True), corpus.thread
     )
-    times, kept = Counter[int](), []
+    times = dict[int, int]()
     columns = (column[order].tolist() for column in (entries.digest, entries.minute, entries.thread, entries.flags))
     for entry, digest, minute, thread, flags in zip(order.tolist(), *columns, strict=True):
         if thread_of.setdefault((digest, minute), thread) == thread:
-            times[digest] += 1
+            times[digest] = times.get(digest, 0) + 1
             if times[digest] <= 2 or flags & Flag.FROM_PERSON.value:
-                kept.append(entry)
-    return kept
+                yield entry
 
 
 def _take(
-    transcript: Transcript, passages: Sequence[Passage], sizes: Sequence[int], room: int
+    transcript: Transcript, corpus: Corpus, entries: Iterator[int], size_of: Callable[[int], int], room: int
 ) -> dict[Passage, Source]:
     """The first that fill the room. One may turn out not to be for quoting, as the other side's in a play are not."""
     taken: dict[Passage, Source] = {}
-    waiting = deque(zip(passages, sizes, strict=True))
-    while waiting and room > 0:
-        batch: dict[Passage, int] = {}
-        while waiting and room > 0:
-            passage, batch[passage] = waiting.popleft()
-            room -= batch[passage]
+    while room > 0:
+        sizes: dict[int, int] = {}
+        while room > 0 and (entry := next(entries, None)) is not None:
+            sizes[entry] = size_of(entry)
+            room -= sizes[entry]
+        if not sizes:
+            break
+        batch = dict(zip(_passages(corpus, list(sizes)), sizes.values(), strict=True))
         taken |= {key: source for key, source in read_sources(transcript, batch).items() if is_quotable(source.message)}
         room += sum(size for passage, size in batch.items() if passage not in taken)
     return taken

@@ -116,15 +116,16 @@ def time_of(message: BaseMessage) -> datetime | None:
     """When the message was said: an ISO `timestamp` in its metadata, or when it entered its thread."""
     for place in (metadata_of(message), message.response_metadata):
         try:
-            return datetime.fromisoformat(str(place["timestamp"]))
-        except (KeyError, ValueError):
+            if "timestamp" in place:
+                return datetime.fromisoformat(str(place["timestamp"]))
+        except ValueError:
             continue
     return None
 
 
 def metadata_of(message: BaseMessage) -> dict[str, Any]:
     """The caller's own metadata, as given to `user(metadata=...)` or `HumanMessage(metadata=...)`."""
-    found = (message.model_extra or {}).get("metadata") or message.additional_kwargs.get("metadata")
+    found = (message.__pydantic_extra__ or {}).get("metadata") or message.additional_kwargs.get("metadata")
     return found if isinstance(found, dict) else {}
 
 
