@@ -59,6 +59,7 @@ async def test_the_keyboard_reaches_a_threads_buttons_and_an_answer_is_announced
     page = await visit(agent_site(["Green."]))
     await page.say("Which tea?")
     await expect(page.get_by_role("status")).to_have_text("Green.")
+    await expect(page.locator(".thread")).to_have_text("Which tea?")
     await page.locator("#search").press("Tab")
     await page.keyboard.press("Tab")
     await page.keyboard.press("Enter")

@@ -47,7 +47,7 @@ async def test_a_fact_has_its_source_and_is_corrected_and_deleted(agent_site, vi
     await page.say("My home is Hangzhou and my pet is Mimi")
     await page.get_by_role("link", name="New chat").click()
     await page.button("Memory").click()
-    await page.locator(".fact", has_text="pet").get_by_role("link", name="My home is").click()
+    await page.locator(".fact", has_text="petMimi").get_by_role("link", name="My home is").click()
     await expect(page.locator(".found")).to_contain_text("my pet is Mimi")
     await page.button("Memory").click()
     await page.button("Correct: home").click()

@@ -42,6 +42,8 @@ async def test_the_last_turn_is_asked_again_in_place_and_an_earlier_one_in_a_for
     await page.say("How hot?")
     await page.button("Regenerate").click()
     await expect(page.locator(".ai .prose")).to_have_text(["Green.", "Warm."])
+    await page.idle()
+    await page.reload()
     await expect(page.locator(".replaced")).to_contain_text("Hot.")
     assert agent_site.provider.requests[0]["messages"] == agent_site.provider.requests[1]["messages"]
 

@@ -105,7 +105,7 @@ class RunLog:
         codec = self.store._codec
         events = [*events, ending.event] if ending else events
         data = ormsgpack.packb([tuple(event) for event in events])
-        error = codec.seal(ormsgpack.packb(tuple(ending.error))) if ending and ending.error else None
+        error = codec.seal("\0".join(ending.error).encode()) if ending and ending.error else None
         with self.store._db.transaction(write=True) as sql:
             for thread, last, size, is_blanked in sql(
                 "UPDATE unfray_runs SET last_event = last_event + ?, size = size + ?, status = ?, error = ?"
@@ -166,7 +166,7 @@ class RunLog:
             names = list(map(_name, thread_ids[start : start + 500]))
             rows = sql(f"{statement} WHERE name IN ({','.join('?' * len(names))})", *names)
             for name, thread, run_id, graph, status, started, first, last, is_cancelled, sealed in rows:
-                error = Failure(*ormsgpack.unpackb(self.store._codec.unseal(sealed))) if sealed else None
+                error = _failure_in(self.store._codec.unseal(sealed).decode()) if sealed else None
                 began = datetime.fromtimestamp(started, UTC)
                 run = RunInfo(run_id, graph, status, began, first, last, bool(is_cancelled), error)
                 found[name.decode(errors="surrogatepass")] = thread, run
@@ -179,3 +179,8 @@ def _name(thread_id: str) -> bytes:
 
 def _lock_name(run_id: str) -> bytes:
     return hidden.MARK + b"run " + _name(run_id)
+
+
+def _failure_in(text: str) -> Failure:
+    code, has_code, message = text.partition("\0")
+    return Failure(code, message) if has_code else Failure("internal", text)

@@ -33,7 +33,15 @@ export function writeDraft(key, value, smaller = null) {
 
 /** A thread's drafts have keys that begin with its id and a slash, which no id holds. */
 export function dropDrafts(start) {
-  for (const key of held.keys()) if (key.startsWith(start)) writeDraft(key, null);
+  for (const key of [...held.keys(), ...storedKeys()]) if (key.startsWith(start)) writeDraft(key, null);
+}
+
+function storedKeys() {
+  try {
+    return Object.keys(sessionStorage).flatMap((key) => (key.startsWith(prefix) ? key.slice(prefix.length) : []));
+  } catch {
+    return [];
+  }
 }
 
 /** Have a field keep what is typed into it, for as long as it starts from the same text. */

@@ -102,20 +102,20 @@ function threadItem(thread) {
     h(
       "li.row",
       {},
-      h("a.thread", { href: threadAddress(id) }, icon(temporary ? "temporary" : kind), h("span"), h("time")),
+      h("a.thread", { href: threadAddress(id) }, icon(temporary ? "temporary" : kind), h("span"), h("small")),
       iconButton("pen", t("rename"), () => renameThread(now())),
       iconButton("bin", t("delete"), () => deleteThread(now())),
     );
   function update({ children: [link, rename, remove] }) {
-    const [, name, time] = link.children;
-    link.title = title || id;
+    const [, name, status] = link.children;
+    const shown = title || id;
+    link.title = `${shown}\n${when(updated)}`;
     link.setAttribute("aria-current", id === current ? "page" : "false");
     link.classList.toggle("running", running);
-    setText(name, link.title);
-    setText(time, running ? t("working") : when(updated));
-    time.dateTime = updated;
-    rename.setAttribute("aria-label", `${t("rename")}: ${link.title}`);
-    remove.setAttribute("aria-label", `${t("delete")}: ${link.title}`);
+    setText(name, shown);
+    setText(status, running ? t("working") : "");
+    rename.setAttribute("aria-label", `${t("rename")}: ${shown}`);
+    remove.setAttribute("aria-label", `${t("delete")}: ${shown}`);
   }
   return { key: `thread ${id} ${kind}`, from: [title, when(updated), running, id === current], make, update };
 }

@@ -36,7 +36,7 @@ function endingOf(thread) {
   const { stop_reason: reason, rounds } = thread.state;
   if (openPauses(thread).length) return "";
   const said = thread.stopped ? stopOf(thread) : thread.unfinished ? t("unfinished") : reasonOf(reason);
-  return said && rounds ? `${said} ${t("rounds", rounds)}` : said;
+  return said && rounds ? said + t("rounds", rounds) : said;
 }
 
 /** A run that was stopped between answers, or before the first word of one, leaves no message that says so. */

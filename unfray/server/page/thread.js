@@ -1,6 +1,7 @@
 // One thread: what the server holds of it, and the background run that adds to it, whoever started that.
 
 import { events, get, post, remove } from "./api.js";
+import { readDraft, writeDraft } from "./drafts.js";
 import { Failure } from "./errors.js";
 import { LiveRun } from "./live.js";
 import { tell } from "./news.js";
@@ -28,7 +29,6 @@ export class Thread {
   live = new LiveRun();
   error = null; // why the last thing that was done here failed
   offline = false; // whether the run's events cannot be reached
-  replaced = ""; // the answer that the last run took the place of
   #pendingResults = [];
   #sending = false;
   #watched = false;
@@ -84,6 +84,12 @@ export class Thread {
     return stands ? new Failure(this.run.code, this.run.error) : null;
   }
 
+  /** The answer that the last run took the place of. The tab keeps it, since the new one may fail or be worse. */
+  get replaced() {
+    const kept = readDraft(`${this.id}/replaced`);
+    return kept && kept.runId === this.run?.run_id ? kept.answer : "";
+  }
+
   /** Follow its runs, or stop that. A browser has only six connections, so only a thread in view is watched. */
   watch(wanted) {
     this.#watched = wanted;
@@ -116,8 +122,9 @@ export class Thread {
 
   /** Ask the last question again, perhaps in other words. The new answer takes the place of `answer`. */
   async retry(question, answer) {
+    const before = answer || this.replaced;
     const isTaken = await this.#begin(() => post(["threads", this.id, "retry"], { ...question, graph: this.graph }));
-    if (isTaken) this.replaced = answer;
+    if (isTaken) writeDraft(`${this.id}/replaced`, { runId: this.run?.run_id, answer: before });
     return isTaken;
   }
 
@@ -136,7 +143,8 @@ export class Thread {
   async forget(messageId) {
     await this.#attempt(async () => {
       await remove(["threads", this.id, "messages", messageId]);
-      Object.assign(this, { live: new LiveRun(), replaced: "" });
+      this.live = new LiveRun();
+      writeDraft(`${this.id}/replaced`, null);
       await this.#read();
       tell(this.id);
     });
@@ -205,7 +213,7 @@ export class Thread {
   }
 
   #started(run) {
-    Object.assign(this, { run, stored: true, fresh: false, replaced: "" });
+    Object.assign(this, { run, stored: true, fresh: false });
     this.live.of(run);
   }
 

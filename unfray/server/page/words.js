@@ -72,7 +72,7 @@ const WORDS = {
   editForks: ["Sending goes on in a new thread. This one stays as it is.", "发送后将在新会话中继续，本会话保持不变。"],
   forked: ["This is a new thread. The original keeps all that came later.", "这是一个新会话，后续的内容仍保留在原会话中。"],
   openOriginal: ["Open the original", "打开原会话"],
-  replaced: ["The earlier answer, until you leave or go on", "上一个回答（离开或继续对话后不再保留）"],
+  replaced: ["The earlier answer, kept until you go on", "上一个回答（继续对话后不再保留）"],
   forget: ["Forget", "遗忘"],
   reallyForget: ["Forget this message?", "遗忘这条消息？"],
   forgetNote: [
@@ -219,7 +219,7 @@ const WORDS = {
   task: ["Task", "任务"],
   referee: ["Referee", "裁判"],
   deliverable: ["Deliverable", "成果"],
-  rounds: ["Rounds: {}", "共 {} 轮"],
+  rounds: [" Rounds: {}.", "共 {} 轮。"],
   "fault.role_flip": ["took the other's role", "角色颠倒"],
   "fault.echo": ["repeated the other", "复述对方"],
   "fault.empty_promise": ["promised and did nothing", "只承诺，未行动"],
