@@ -91,18 +91,19 @@ async def test_a_temporary_chat_is_outside_the_memory_and_goes_when_it_is_left(a
 
 
 async def test_a_dropped_export_is_imported_once_and_another_file_is_attached(agent_site, visit, store):
-    turns = [{"role": "user", "content": "去杭州玩几天？"}, {"role": "assistant", "content": "三天。"}]
+    turns = [{"sender": "human", "text": "去杭州玩几天？"}, {"sender": "assistant", "text": "三天。"}]
+    export = json.dumps([{"uuid": "c1", "name": "杭州之行", "chat_messages": turns}])
     page = await visit(agent_site([]))
     for text, told in (
         ('{"a": [1', "cannot be read as conversations"),
-        (json.dumps({"messages": turns}), "1 new"),
-        (json.dumps({"messages": turns}), "0 new, 0 with new messages, 1 unchanged"),
+        (export, "1 new"),
+        (export, "0 new, 0 with new messages, 1 unchanged"),
     ):
         await page.evaluate(DROP, ["export.json", text])
         await page.button("Import", page.get_by_role("dialog")).click()
         await expect(page.locator(".report")).to_contain_text(told)
         await page.button("Close").click()
-    await page.locator(".thread", has_text="去杭州玩几天？").click()
+    await page.locator(".thread", has_text="杭州之行").click()
     await expect(page.locator(".prose")).to_have_text("三天。")
     assert [info.user_id for info in store.threads()] == ["local"]
     await page.evaluate(DROP, ["notes.txt", "Notes"])

@@ -11,7 +11,7 @@ from unfray.testing import Failure, call
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::ResourceWarning")  # LangServe's own
 
-EXPORT = json.dumps({"messages": [{"role": "user", "content": "去杭州"}, {"role": "assistant", "content": "好"}]})
+EXPORT = json.dumps([{"uuid": "c1", "name": "杭州", "chat_messages": [{"sender": "human", "text": "去杭州"}]}])
 
 
 @pytest.fixture

@@ -1,11 +1,10 @@
 """Markdown in the page, in real Chromium."""
 
 import json
-import shutil
 
 import pytest
 import pytest_asyncio
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
 from unfray.testing import Reply
 
@@ -13,8 +12,6 @@ pytestmark = [
     pytest.mark.asyncio(loop_scope="module"),
     pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::ResourceWarning"),  # LangServe's own
 ]
-
-expect.set_options(timeout=30_000)
 
 ANSWER = r"""## 解
 
@@ -73,15 +70,6 @@ STREAM = """async ([text, step]) => {
     node.remove();
     return { ...streamed, whole: counts, isSame: node.innerHTML === whole.innerHTML };
 }"""
-
-
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def browser():
-    if not (path := shutil.which("chromium")):
-        pytest.skip("chromium is not on the PATH")
-    async with async_playwright() as playwright:
-        yield (launched := await playwright.chromium.launch(executable_path=path))
-        await launched.close()
 
 
 @pytest_asyncio.fixture(loop_scope="module")
