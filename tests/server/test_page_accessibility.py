@@ -28,7 +28,13 @@ async def test_no_view_breaks_a_rule(site, visit, store, device):
     store.create({"old": ["I like green tea"]}, user_id="local")
     store.correct_fact("local", "User", "home", "苏州")
     thought = Reply(ANSWER, fields={"reasoning_content": "Hmm."})
-    play = ["Brew tea.", "Instruction: Boil it.", "Instruction: you do it\nInput: None", "Solution: Done.", Failure(401)]
+    play = [
+        "Brew tea.",
+        "Instruction: Boil it.",
+        "Instruction: you do it\nInput: None",
+        "Solution: Done.",
+        Failure(401),
+    ]
     url = site([thought, call("pay", to="Ann"), *play], Memory(scope="user"))
     page = await visit(url, **device)
 

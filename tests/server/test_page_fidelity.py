@@ -2,6 +2,7 @@
 
 import io
 import re
+import threading
 
 import httpx
 import pytest
@@ -25,7 +26,7 @@ def picture(name="dot.png"):
 
 
 async def test_an_edit_changes_no_other_value_and_survives_a_failed_send(agent_site, visit):
-    ran, note = [], {"rate": 1.0, "tiny": 1e-7, "ids": [2**53 + 1], "text": "第一行\r\n\"two\"\u2028", "none": None}
+    ran, note = [], {"rate": 1.0, "tiny": 1e-7, "ids": [2**53 + 1], "text": '第一行\r\n"two"\u2028', "none": None}
 
     def refund(order: int, amount: int, note: dict) -> str:
         """Refund an order."""
@@ -52,11 +53,11 @@ async def test_an_edit_changes_no_other_value_and_survives_a_failed_send(agent_s
 
 
 async def test_a_stopped_tool_has_an_unknown_outcome(agent_site, visit, held):
-    gate = held()
+    gate, begun = held(), threading.Event()
 
     def transfer() -> str:
         """Transfer money."""
-        page.has_begun = True
+        begun.set()
         return gate({})
 
     def fail() -> str:
@@ -67,7 +68,7 @@ async def test_a_stopped_tool_has_an_unknown_outcome(agent_site, visit, held):
     await page.clock.install()
     await page.say("Send it", wait=False)
     await expect(page.locator(".status")).to_have_text(["did not succeed", "running…"])
-    while not getattr(page, "has_begun", False) or "Waiting for transfer" not in await page.inner_text("#log"):
+    while not begun.is_set() or "Waiting for transfer" not in await page.inner_text("#log"):
         await page.clock.fast_forward(9000)
     await page.button("Stop").click()
     await page.idle()

@@ -68,7 +68,12 @@ async def test_the_last_turn_is_asked_again_in_place_and_an_earlier_one_in_a_for
 
 async def test_the_list_has_titles_and_dates_and_renames_and_deletes(agent_site, visit, store):
     now = datetime.now(UTC).replace(hour=12)
-    questions = {0: ["Hi", ("assistant", "Hello"), "## Why is the sky blue?"], 1: ["红烧肉怎么做"], 5: ["Old"], 400: ["Older"]}
+    questions = {
+        0: ["Hi", ("assistant", "Hello"), "## Why is the sky blue?"],
+        1: ["红烧肉怎么做"],
+        5: ["Old"],
+        400: ["Older"],
+    }
     store.create({str(days): messages for days, messages in questions.items()})
     with store._db.transaction(write=True) as sql:
         for days in questions:

@@ -11,8 +11,14 @@ import pytest
         (["你好", "红烧肉怎么做？"], "红烧肉怎么做？"),
         (["```py\nprint(1 / 0)\n```\nWhy does this crash?"], "Why does this crash?"),
         (["# Plan\n- buy tea\n- boil water"], "Plan buy tea boil water"),
-        (["Hi! My printer jams on every second page. It began last week, after I moved it."], "My printer jams on every second page."),
-        (["你好，我想在五月带父母去云南旅游，请帮我安排七天的行程。" + "他们走不了太多路" * 9], "我想在五月带父母去云南旅游，请帮我安排七天的行程。"),
+        (
+            ["Hi! My printer jams on every second page. It began last week, after I moved it."],
+            "My printer jams on every second page.",
+        ),
+        (
+            ["你好，我想在五月带父母去云南旅游，请帮我安排七天的行程。" + "他们走不了太多路" * 9],
+            "我想在五月带父母去云南旅游，请帮我安排七天的行程。",
+        ),
         (["seventeen " * 20], "seventeen " * 5 + "seventeen…"),
     ],
 )
