@@ -16,10 +16,10 @@ class Limits:
     """Those of one process, and the count of its runs against them."""
 
     body_bytes: int = 20_000_000
-    import_bytes: int = 500_000_000
     batch: int = 16
     runs: int = 256
     queue: int = 8
+    import_bytes: int = 500_000_000
     """Runs on one thread, the one in progress included."""
 
     _running: set[Runner] = field(default_factory=set, init=False, repr=False)
