@@ -167,7 +167,10 @@ async def test_a_lost_connection_is_told_and_no_word_is_lost_or_repeated(agent_s
 async def test_search_hits_have_thread_and_date_and_are_paged_with_real_matches_first(agent_site, visit, store):
     garden = user("周末我们打算在后院收拾一下花园，再买些工具", metadata={"timestamp": "2023-04-05T12:00:00+00:00"})
     store.create({"garden": ["周末计划", garden], "peanuts": ["花生", *(f"花生 {at} 号" for at in range(24))]})
+    store.create({"tools": ["工具", *(f"第 {at} 行" for at in range(30))]})
     page = await visit(agent_site([]), timezone_id="UTC")
+    await page.locator("#search").fill("花园 工具")
+    await expect(page.locator(".hit b")).to_have_text(["周末计划", "工具"])
     await page.locator("#search").fill("花园")
     await expect(page.locator(".hit .where")).to_have_text(["周末计划Apr 5, 2023"])
     await expect(page.locator(".hit mark")).to_have_text("花园")

@@ -19,8 +19,8 @@ class Limits:
     batch: int = 16
     runs: int = 256
     queue: int = 8
-    import_bytes: int = 500_000_000
     """Runs on one thread, the one in progress included."""
+    import_bytes: int = 500_000_000
 
     _running: set[Runner] = field(default_factory=set, init=False, repr=False)
     _is_draining: bool = field(default=False, init=False, repr=False)

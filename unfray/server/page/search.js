@@ -25,7 +25,7 @@ export function hitItem({ thread_id: id, title, position, speaker, time, text, e
   const who = Object.hasOwn(SPEAKERS, speaker) ? t(SPEAKERS[speaker]) : speaker;
   const make = () => {
     const where = h("span.where", {}, h("b", {}, title || id), time && h("time", { datetime: time }, when(time)));
-    const words = h("span.words", {}, h("span.who", {}, who), " ", marked(text, query, exact));
+    const words = h("span.words", {}, h("span.who", {}, t("said", who)), marked(text, query, exact));
     return h("li", {}, h("a.hit", { href: threadAddress(id, position) }, where, words));
   };
   return { key: `hit ${id} ${position}`, from: [query, title, text], make };

@@ -8,6 +8,7 @@ const WORDS = {
   conversation: ["Conversation", "对话内容"],
   search: ["Search all threads", "搜索全部会话"],
   noThreads: ["No threads yet.", "还没有会话。"],
+  said: ["{}: ", "{}："],
   noHits: ["Nothing found.", "没有找到。"],
   looseHits: ["No message has these words. These share some of the characters:", "没有消息包含这个词。以下消息含有其中的单字："],
   today: ["Today", "今天"],
@@ -144,7 +145,7 @@ const WORDS = {
   "first.roleplay": ["Describe the task", "描述任务"],
   "first.writer": ["Name the topic", "输入主题"],
   "later.agent": ["Write a message", "输入消息"],
-  "later.roleplay": ["Give an instruction of your own", "亲自下一条指令"],
+  "later.roleplay": ["Give an instruction", "亲自下一条指令"],
   "later.writer": ["Ask for one more chapter", "再加一章，写些什么？"],
 
   human: ["You", "你"],
