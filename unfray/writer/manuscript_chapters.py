@@ -17,6 +17,7 @@ class Finder:
     def __init__(self, lines: list[Line]) -> None:
         self.lines = lines
         self._places = {line: at for at, line in enumerate(lines)}
+        self._times = Counter(line.words for line in lines)
         self._start = 0  # where the table of contents ends
 
     def roles(self) -> dict[Line, Role]:
@@ -33,14 +34,9 @@ class Finder:
         depth = max((line.depth for line in chapters), default=0)
         body = [line for line in self.lines if line.start >= self._start and line.words]
         for line in body:
-            if line.rank == "unnumbered" and (not depth or line.depth <= depth) and not self._is_listed(line):
-                roles[line] = "unnumbered"
-            elif (
-                line not in roles
-                and line.rank != "volume"
-                and depth == line.depth > 0
-                and line.start > chapters[0].start
-            ):
+            is_named = line.rank == "unnumbered" and (not depth or line.depth <= depth) and not self._is_listed(line)
+            is_peer = depth == line.depth > 0 and line.start > chapters[0].start and line.rank != "volume"
+            if is_named or (is_peer and line not in roles):
                 roles[line] = "unnumbered"
         roles |= dict.fromkeys(self._volumes(body, roles, depth), "volume")
         return {line: roles[line] for line in body if line in roles}
@@ -54,7 +50,12 @@ class Finder:
         after = self.after(line)
         if not after or (line.depth and after.depth > line.depth):
             return not after and not line.depth and not line.follows_blank
+        if after.rank == "number" and line.rank == "unnumbered":  # or it is the first of its numbered scenes
+            return self._times[line.words] > 1 and self._places[line] == self._first_place(line.words)
         return after.rank in ("chapter", "volume", "unnumbered", line.rank)
+
+    def _first_place(self, words: str) -> int:
+        return next(at for at, line in enumerate(self.lines) if line.words == words)
 
     # By their labels
 
@@ -73,7 +74,7 @@ class Finder:
                 continue
             if line.rank and _style(line) == usual:
                 upcoming = following[line].number if line in following else None
-            elif line.number != last + 1 or line.number == upcoming or not _may_fill(line, upcoming):
+            elif line.number != last + 1 or line.number == upcoming or not _may_fill(line, upcoming, chapters[0]):
                 continue
             taken.append(line)
             last = line.number or 0
@@ -84,14 +85,25 @@ class Finder:
         run = 1
         while run < len(found) and not self._has_prose(found[run - 1], found[run]):
             run += 1
-        if run > 2 and found[run - 1].number == found[0].number:  # the first chapter follows at once
-            run -= 1
-        elif run == 1 or run == len(found) or found[run].number != found[0].number:
+        again = [at for at in (run - 1, run) if 1 < at < len(found) and found[at].number == found[0].number]
+        if not again or len({line.number for line in found[: again[0]]}) == 1:
             return found
-        if len({line.number for line in found[:run]}) == 1:
-            return found
-        self._start = found[run - 1].end
-        return found[run:]
+        first = max(again, key=lambda at: _title_of(found[at]) == _title_of(found[0]))  # a volume may count anew
+        self._start = self._last_entry(found[first - 1]).end
+        return found[first:]
+
+    def _last_entry(self, chapter: Line) -> Line:
+        """Of a table of contents, which may name an epilogue after its last chapter."""
+        at = self._places[chapter]
+        listed = {_label_of(line) for line in self.lines[:at]}
+        later = Counter(map(_label_of, self.lines[at + 1 :]))
+        last = chapter
+        while (line := self.after(last)) and line.rank in ("volume", "unnumbered"):
+            if _label_of(line) in listed or later[_label_of(line)] < 2:
+                break
+            later[_label_of(line)] -= 1
+            last = line
+        return last
 
     def _has_prose(self, first: Line, second: Line) -> bool:
         between = self.lines[self._places[first] + 1 : self._places[second]]
@@ -200,10 +212,22 @@ def _style(line: Line) -> tuple[bool, bool, bool]:
     return bool(line.depth or line.is_bold), bool(heading and (heading.gap or not heading.rest)), not line.is_indented
 
 
-def _may_fill(line: Line, upcoming: int | None) -> bool:
-    """A line that may be prose is a heading only between the two numbers around its own."""
+def _title_of(line: Line) -> str:
+    """Without the number of its page."""
+    return (line.heading.rest if line.heading else "").rstrip("0123456789.…· \t\u3000").casefold()
+
+
+def _label_of(line: Line) -> str:
+    label = line.heading.label.casefold() if line.heading else ""
+    return label.rstrip("0123456789 \t") if line.rank == "unnumbered" else label
+
+
+def _may_fill(line: Line, upcoming: int | None, usual: Line) -> bool:
+    """A line that may be prose is a heading between the two numbers around its own, or if it is set as the others."""
     heading = line.heading
     assert heading is not None
     if line.rank and _style(line)[1]:
         return True
-    return upcoming == (line.number or 0) + 1 and not heading.runs_on and len(heading.rest) <= 40
+    is_alike = usual.heading is not None and usual.heading.gap == heading.gap != "" and _style(usual) == _style(line)
+    is_due = upcoming == (line.number or 0) + 1 or (is_alike and not set(heading.rest) & set(",，"))
+    return is_due and not heading.runs_on and len(heading.rest) <= 40
