@@ -28,7 +28,13 @@ async def test_no_view_breaks_a_rule(site, visit, store, device):
     store.create({"old": ["I like green tea"]}, user_id="local")
     store.correct_fact("local", "User", "home", "苏州")
     thought = Reply(ANSWER, fields={"reasoning_content": "Hmm."})
-    play = ["Brew tea.", "Instruction: Boil it.", "Instruction: you do it\nInput: None", "Solution: Done.", Failure(401)]
+    play = [
+        "Brew tea.",
+        "Instruction: Boil it.",
+        "Instruction: you do it\nInput: None",
+        "Solution: Done.",
+        Failure(401),
+    ]
     url = site([thought, call("pay", to="Ann"), *play], Memory(scope="user"))
     page = await visit(url, **device)
 
@@ -59,6 +65,7 @@ async def test_the_keyboard_reaches_a_threads_buttons_and_an_answer_is_announced
     page = await visit(agent_site(["Green."]))
     await page.say("Which tea?")
     await expect(page.get_by_role("status")).to_have_text("Green.")
+    await expect(page.locator(".thread")).to_have_text("Which tea?")
     await page.locator("#search").press("Tab")
     await page.keyboard.press("Tab")
     await page.keyboard.press("Enter")
