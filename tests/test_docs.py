@@ -112,7 +112,7 @@ def local_links_of(page):
 
 def obliging(body):
     """Calls every tool that is offered, and then answers."""
-    if re.search("Outline a|You are writing|Take notes|大纲|你在写", str(body["messages"])):
+    if re.search("Outline a|You are writing|Take notes|大纲|你在写|做笔记", str(body["messages"])):
         return author()(body)
     if "response_format" in body:
         return '{"items": ["milk", "eggs"]}'
