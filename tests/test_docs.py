@@ -11,6 +11,7 @@ import re
 import runpy
 import tokenize
 import unicodedata
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -110,10 +111,10 @@ def local_links_of(page):
     ]
 
 
-def obliging(body):
-    """Calls every tool that is offered, and then answers."""
-    if re.search("Outline a|You are writing|Take notes|大纲|你在写|做笔记", str(body["messages"])):
-        return author()(body)
+def obliging(write, body):
+    """Leaves books to `write`. Otherwise it calls every tool that is offered, and then answers."""
+    if re.search("Give chapters|You are writing|Take notes|给出第|你在写|做笔记", str(body["messages"])):
+        return write(body)
     if "response_format" in body:
         return '{"items": ["milk", "eggs"]}'
     if body["messages"][-1]["role"] == "tool" or "tools" not in body:
@@ -126,7 +127,7 @@ def obliging(body):
 
 @pytest.fixture(autouse=True)
 def provider(serve, monkeypatch):
-    monkeypatch.setenv("OPENAI_BASE_URL", (provider := serve(obliging)).base_url)
+    monkeypatch.setenv("OPENAI_BASE_URL", (provider := serve(partial(obliging, author()))).base_url)
     monkeypatch.setenv("UNFRAY_MODEL", "fake")
     return provider
 
@@ -200,5 +201,5 @@ def test_anchors_are_made_as_on_github():
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_the_source_paths_that_a_page_names_exist(page):
     folders = "unfray|graphs|nodes|tools|tests|benchmarks|examples|scripts|docs"
-    named = re.findall(rf"(?<![\w/.~-])(?:{folders})/[\w/.-]*\w", page.read_text("utf-8"))
-    assert [path for path in named if not (ROOT / path).exists()] == []
+    named = re.findall(rf"(?<![\w/.~-])(?:{folders})/[\w/.*-]*\w", page.read_text("utf-8"))
+    assert [path for path in named if not any(ROOT.glob(path))] == []
