@@ -46,6 +46,7 @@ def requests_for(path, operation, thread, known):
         {"inputs": [question], "config": config},
         {"title": "Mine"},
         {"id": thread},
+        {"position": 2, "message_id": known["message_id"], "fork_id": "copy"},
         {"name": "User", "attribute": "pet", "value": "none"},
         chat,
     ]

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 from typing import Any
 
 from langchain_core.messages import BaseMessage
@@ -13,7 +14,7 @@ from langchain_core.messages import BaseMessage
 from unfray.cache import footprint
 from unfray.errors import ConfigError, InputError, StoreConflict
 from unfray.gil import sharing_gil
-from unfray.kinds import OFFSET
+from unfray.kinds import OFFSET, ROLEPLAY
 from unfray.messages.convert import to_messages
 from unfray.messages.marks import stamped
 from unfray.store import forking, hidden, index, records, time_travel, users
@@ -77,7 +78,8 @@ class ThreadStore(Profiles, Forgetter, Copying, UsageLog):
             (row,) = rows.sql(f"SELECT {columns} FROM unfray_threads WHERE id = ?", rows.id)
             created, updated, read, written, title = row
             title = self._codec.unseal(title).decode() if title else one_line(topic, 60)
-            title = title or title_of(_first_questions(rows, transcript))
+            is_play = latest.kind.name == ROLEPLAY.name  # only its task is the user's
+            title = title or title_of(islice(_first_questions(rows, transcript), 1 if is_play else None))
             user_id = users.owner_of(rows)
             if not records.is_finished(rows, latest):
                 running = records.uncounted_usage(rows, latest)
