@@ -36,6 +36,7 @@ class GraphKind:
     bookkeeping: tuple[str, ...] = ()  # dropped with them, and whenever no checkpoint is older than the cut
     has_exact_marks: bool = False  # whether both may stay even then, as `read_to` tells all that they know
     progress: tuple[str, ...] = ()  # dropped unless the thread is cut just where their checkpoint ended
+    revises: bool = False  # whether later turns change or remove earlier messages, which a cut must bring back
     answers: tuple[str, ...] = ()  # they may quote the latest messages
 
     # What else must follow when a message is forgotten.
@@ -81,6 +82,7 @@ WRITER = GraphKind(
     title=("order", "topic"),
     hidden=("history", "manuscript"),
     progress=("history", "shifts", "offer"),
+    revises=True,
     per_turn=(
         *("document", "report", "understood", "cast", "ledger", "affected", "phrases"),
         *("history", "shifts", "offer", "manuscript"),

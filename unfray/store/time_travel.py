@@ -30,6 +30,8 @@ def state_at(rows: Rows, at: int | str) -> Record:
     if not 0 <= at <= len(latest.transcript):
         raise StoreConflict(f"Thread {rows.name!r} has {len(latest.transcript)} messages, so it cannot be cut at {at}.")
     kept, then = latest.transcript[:at], latest
+    if latest.kind.revises and at < len(latest.transcript):
+        return _as_it_stood(rows, latest, rows.load(latest.transcript[at : at + 1])[0])
     if gone := [str(message.id) for message in rows.load(latest.transcript[at : at + _FIRST_GONE])]:
         then = before(rows, latest, gone)
         is_older = not holds_any(rows, then, gone)  # if no checkpoint is, only what is declared can be undone
@@ -39,6 +41,19 @@ def state_at(rows: Rows, at: int | str) -> Record:
         if len(then.transcript) != len(kept):
             then = without(then, then.kind.progress)
     return replace(then, lists=then.lists | {"messages": kept}, offset=min(then.offset, at))
+
+
+def _as_it_stood(rows: Rows, latest: Record, first_gone: BaseMessage) -> Record:
+    """Just before a message came, with the earlier ones in the versions that go with the state of that time."""
+    then, at = latest, 0
+    for older in records.lineage(rows, latest):
+        if (position := rows.position(str(first_gone.id), older.transcript)) is None:
+            if first_gone.type == "human":  # it began a turn. Any other came in the middle of one
+                return older
+            break
+        then, at = older, position
+    then = without(then, then.kind.progress)
+    return replace(then, lists=then.lists | {"messages": then.transcript[:at]}, offset=min(then.offset, at))
 
 
 def before(rows: Rows, record: Record, ids: Sequence[str]) -> Record:
