@@ -179,3 +179,29 @@ def test_a_manuscript_is_read_with_progress_and_goes_on_in_another_file(cli, pro
     assert cli(*command, "new.txt", "--add-chapters", "1").status == 0
     assert Path("new.txt").read_bytes().decode().startswith(own.replace("空的", "湿的") + "\r\n第三章 ")
     assert "第四章 " in Path("new.txt").read_text()
+
+
+def test_a_remark_on_an_outline_under_review_needs_no_outline_flag(cli, provider):
+    assert cli(*WRITE, "--outline", "plan.md").status == 3
+    done = cli(*WRITE, "--say", "change the outline: more storms")
+    assert (done.status, "waits for your approval" in done.err, BOOK.exists()) == (3, True, False)
+    assert cli(*WRITE).status == 0
+
+
+def test_an_undo_does_not_discard_hand_edits_unasked(cli, provider):
+    cli(*WRITE)
+    BOOK.write_text(edited := BOOK.read_text() + "\nAnd then Ash slept.\n")
+    assert ("for good" in cli(*WRITE, "--say", "undo").err, BOOK.read_text()) == (True, edited)
+    BOOK.write_text(edited := edited + "\nAnd woke.\n")
+    assert cli(*WRITE, "--rewrite", "3", "--note", "Darker").status == 0
+    assert (cli(*WRITE, "--say", "undo").status, BOOK.read_text()) == (0, edited)
+
+
+def test_rewrite_names_a_chapter_of_a_manuscript_by_its_heading(cli, provider):
+    Path("mine.txt").write_text("".join(f"Chapter {n}\n\nIt rained on day {n}.\n\n" for n in (2, 3, 4)))
+    command = ["write", "novel", "Rain", "--manuscript", "mine.txt", "-o", "new.txt"]
+    cli(*command)
+    assert "has no chapter 1" in cli(*command, "--rewrite", "1").err
+    done = cli(*command, "--rewrite", "3")
+    assert [f"day {n}" in Path("new.txt").read_text() for n in (2, 3, 4)] == [True, False, True]
+    assert [row.split()[0] for row in done.out.splitlines()[1:]] == ["2", "3", "4", "5"]

@@ -2,7 +2,7 @@ import pytest
 
 from unfray.writer.book import Book
 from unfray.writer.intent import plain_intent
-from unfray.writer.order import new_order
+from unfray.writer.order import kinds_named, new_order
 from unfray.writer.sizes import sizes_in
 
 OUTLINE = "楔子：雨\n第一章 来客\n第二章 旧信\n第三章 火\n第四章 归途\n尾声：晴"
@@ -24,6 +24,15 @@ BOOK = Book.with_sections(new_order({"kind": "novel", "outline": OUTLINE}, "雨�
         ("A 12-chapter mystery, 30k words", (12, 30_000, None)),
         ("twenty-four chapters, about 800 words per chapter", (24, None, 800)),
         ("In chapter 3 she dies. 5000 words", (None, 5000, None)),
+        ("二十一章五万字", (21, 50_000, None)),
+        ("每章500字共2万字", (None, 20_000, 500)),
+        ("3卷，每卷10章，每章两三千字", (30, None, 3000)),
+        ("大陆章回体小说，前三章要有悬念", (None, None, None)),
+        ("a man who dies every night in 3000 words", (None, 3000, None)),
+        ("sixty chapters, fifty thousand words", (60, 50_000, None)),
+        ("a dozen chapters of two thousand five hundred words", (12, None, 2500)),
+        ("8 chapters of 17000 words in total", (8, 17_000, None)),
+        ("ten 500-word chapters", (10, None, 500)),
     ],
 )
 def test_sizes_are_read_from_an_order(order, sizes):
@@ -53,7 +62,17 @@ def test_sizes_are_read_from_an_order(order, sizes):
         ("Add a chapter before chapter 3 where they meet", "add", ["3"]),
         ("修改大纲：凶手是管家", "change_outline", []),
         ("改成10章", "change_outline", []),
+        ("make each chapter two thousand words", "change_outline", []),
         ("删掉第1章，重写第2章", "unsure", []),
+        *((said, "no", []) for said in ("不要删掉第3章", "第二章别重写", "先别继续", "Don't delete chapter 2")),
+        *(
+            (said, "rewrite", ["3"])
+            for said in ("重写倒数第二章", "redo the second to last chapter", "把《火》重写一下")
+        ),
+        ("rewrite the first two chapters", "rewrite", ["1", "2"]),
+        ("重写楔子和第1章", "rewrite", ["楔子：雨", "1"]),
+        ("rewrite chapter IV with more dialogue", "rewrite", ["4"]),
+        ("删掉最后两章", "delete", ["3", "4"]),
     ],
 )
 def test_a_plain_message_is_read_by_code(said, verb, chapters):
@@ -65,10 +84,11 @@ def test_a_plain_message_is_read_by_code(said, verb, chapters):
     "said",
     [
         "他继续往前走，删掉了手机里的照片",
-        "不要删掉第3章",
-        "别重写第二章",
+        "她说：“继续。”",
+        'He shouted, "Undo!"',
+        "第2章改得很好",
+        "3 chapters",
         "She rewrote the will and went on to Paris",
-        "Don't delete chapter 2",
         "第三章写得真好",
     ],
 )
@@ -76,5 +96,32 @@ def test_a_commands_words_within_a_sentence_are_no_command(said):
     assert plain_intent(said, BOOK) is None
 
 
-def test_a_deletion_with_further_words_is_only_proposed():
-    assert not plain_intent("删掉第3章，不对，先留着", BOOK).is_sure
+@pytest.mark.parametrize(
+    "said",
+    [
+        "删掉第3章，不对，先留着",
+        "删掉第3章，算了",
+        "Rewrite chapter 3? No.",
+        "第3章删了吗",
+        "继续？",
+        "修改第2章的标题",
+    ],
+)
+def test_a_command_that_is_asked_or_may_be_taken_back_is_only_proposed(said):
+    assert not plain_intent(said, BOOK).is_sure
+
+
+@pytest.mark.parametrize("said", ["能不能删掉第3章？", "Could you delete chapter 3?", "不，删掉第3章"])
+def test_a_polite_or_corrected_one_is_sure(said):
+    assert plain_intent(said, BOOK).is_sure
+
+
+@pytest.mark.parametrize(
+    ("topic", "kinds"),
+    [
+        *((topic, []) for topic in ("A tour guide falls in love", "少年入门青云宗", "A boy learns how to fly")),
+        *((topic, ["tutorial"]) for topic in ("A guide to Rust", "Python入门，5000字", "How to cook")),
+    ],
+)
+def test_an_everyday_word_names_a_tutorial_only_as_the_main_noun(topic, kinds):
+    assert kinds_named(topic) == kinds

@@ -40,13 +40,13 @@ def test_lengths_that_disagree_are_asked_about(desk):
 
 
 def test_an_outline_that_nobody_can_place_is_refused_with_its_line(desk):
+    desk.answers["line_1"] = "I do not know."
     with pytest.raises(UnfrayError, match=r"(?i)line 1"):
         desk(topic="A story", outline="Prose.")
     assert desk("A 300-word story")["report"]
 
 
 def test_the_models_reading_of_an_unclear_outline_waits_for_approval(desk):
-    desk.answers["line_1"] = {"line_1": "chapter"}
     [pause] = desk(topic="A story", length=200, outline="Prose.")["__interrupt__"]
     assert (len(pause.value["outline"]["chapters"]), len(desk.prompts)) == (1, 1)
     assert len(desk("ok")["report"]) == 1

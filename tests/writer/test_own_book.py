@@ -14,6 +14,7 @@ ENGLISH = (
 
 def test_a_manuscript_goes_on_in_its_own_form_and_stays_verbatim(desk):
     document = desk(manuscript=CHINESE)["document"]
+    assert desk.state["cast"][0]["name"] == "Ash"
     new = document.removeprefix(CHINESE)
     assert document.startswith(CHINESE) and new.startswith("\r\n第四章　") and "\r\n\r\n　　" in new
     assert "\n" not in new.replace("\r\n", "") and "没有回头" in desk.prompts[-2]
@@ -55,3 +56,42 @@ def test_an_empty_one_is_refused(desk):
     with pytest.raises(UnfrayError, match="empty"):
         desk(manuscript=" \n")
     assert desk.model.requests == []
+
+
+def written(*headings):
+    return "".join(f"{line}\n\n" + ("" if "卷" in line else f"　　{line[-1]}来了，雨还在下。\n\n") for line in headings)
+
+
+def numbers(document):
+    return " ".join(line.split()[0][1:] for line in document.splitlines() if line.startswith("第"))
+
+
+VOLUMES = written("第一卷 风", "第一章 甲", "第二章 乙", "第二卷 云", "第一章 丙", "第二章 丁")
+
+
+def test_a_message_names_a_chapter_by_the_number_in_its_heading(desk):
+    before = desk(manuscript=written("第21章 甲", "第22章 乙", "第23章 丙"))["document"]
+    assert desk("删掉第2章")["document"] == before and "没有第2章" in desk.reply
+    state = desk("删掉第22章")
+    assert (state["understood"], "乙来了" in state["document"]) == ("删除第22章。", False)
+    assert numbers(desk("在第21章前面加一章")["document"]) == "21章 22章 23章 24章"
+
+
+def test_where_numbers_restart_it_must_name_the_volume(desk):
+    before = desk(manuscript=VOLUMES)["document"]
+    assert desk("删掉第1章")["document"] == before and "卷号" in desk.reply
+    assert "丙来了" not in desk("删掉第二卷第一章")["document"]
+
+
+@pytest.mark.parametrize(
+    ("change", "left"),
+    [
+        ({"delete": 2}, "一卷 一章 二卷 一章 二章 三章"),
+        ({"delete": [1, 3]}, "一卷 一章 二卷 一章 二章"),
+        ({"insert": {"after": 2}}, "一卷 一章 二章 三章 二卷 一章 二章 三章"),
+        ({"insert": {"before": 1}}, "一卷 一章 二章 三章 二卷 一章 二章 三章"),
+    ],
+)
+def test_each_volume_keeps_its_heading_and_counts_from_one(desk, change, left):
+    before = desk(manuscript=VOLUMES)["document"]
+    assert numbers(desk(**change)["document"]) == left and desk(undo=True)["document"] == before

@@ -136,9 +136,6 @@ def test_edits_to_the_cast_and_the_ledger_reach_later_prompts(begun):
 
 
 def test_later_chapters_that_rest_on_a_changed_fact_are_named_and_revised_on_yes(desk):
-    desk.answers["钥匙是铜的"] = lambda request: (
-        {"affected": [1]} if "affected" in request[1].text else desk._usual(request)
-    )
     desk(topic="雨夜", kind="novel", length=900, chapters=3)
     desk(edits={"3": "他摸出那把钥匙，钥匙是铜的，已经生了绿锈。"}, ledger={"1": {"facts": ["钥匙是铜的"]}})
     before = desk.texts
@@ -170,6 +167,8 @@ def test_a_change_that_fails_midway_goes_on_and_is_one_change(novel):
         {"ledger": {"1": {"facts": "x"}}},
         {"delete": 1, "undo": True},
         {"manuscript": "第一章\n别的书"},
+        {"topic": 5},
+        {"brief": ["x"]},
     ],
 )
 def test_a_wrong_field_is_refused_and_the_book_stays(novel, wrong):
@@ -177,3 +176,105 @@ def test_a_wrong_field_is_refused_and_the_book_stays(novel, wrong):
     with pytest.raises(UnfrayError):
         novel(**wrong)
     assert (novel(go_on=True)["document"], novel.prompts) == (before, [])
+
+
+def test_fields_that_are_null_are_left_out(begun):
+    assert len(begun(topic=None, go_on=None, delete=None, rewrite=None)["report"]) == 4
+
+
+@pytest.mark.parametrize("said", ["别重写第二章，我很喜欢", "第2章是不是太长了？", "第2章和前面的第1章有矛盾"])
+def test_the_models_word_is_not_enough_for_a_negation_a_question_or_several_chapters(novel, said):
+    before = novel.texts
+    novel.reads("rewrite")
+    novel(said)
+    assert novel.texts == before and "吗？" in novel.reply
+
+
+def test_what_the_next_chapter_is_about_adds_one_unasked(novel):
+    assert len(novel("下一章里她问：“你改名字了？”")["report"]) == 4
+
+
+def test_naming_another_chapter_corrects_a_proposal_and_keeps_its_verb(novel):
+    before = novel.texts
+    novel.reads("delete", 2)
+    novel("中间那段没什么用")
+    novel("不，是第3章")
+    novel("是")
+    assert novel.texts == before[:2]
+
+
+def test_go_on_does_not_accept_a_further_chapter_for_an_unfinished_book(begun):
+    begun("第二章写得真好")
+    assert len(begun("继续")["report"]) == 4
+
+
+def test_a_length_beside_a_command_is_the_new_length(novel):
+    report = novel.state["report"]
+    assert novel("把第2章扩写到500字")["report"][1]["asked"] == 500
+    assert novel("撤销")["report"] == report
+    assert [row["asked"] for row in novel("再写两章，每章120字")["report"][3:]] == [120, 120]
+
+
+def test_one_section_of_a_tutorial_is_rewritten_alone(desk):
+    before = desk(topic="MySQL", length=800, outline="## A\n### a\n### b\n## B\n### c\n### d")["document"]
+    after = desk("rewrite section 2.1")["document"]
+    changed = [old != new for old, new in zip(before.split("###"), after.split("###"), strict=True)]
+    assert changed == [False, False, False, True, False]
+    assert desk("delete section 2.1")["document"] == after and "whole chapters" in desk.reply
+
+
+def test_untitled_chapters_follow_their_summaries_into_a_new_outline(desk):
+    desk(topic="雨夜", kind="novel", length=400, outline="第一章\n他来了。\n第二章\n他走了。")
+    before = desk.texts
+    state = desk(outline="第一章\n他来了。\n第二章\n他病了。\n第三章\n他走了。")
+    assert ([row["chapter"] for row in state["report"]], desk.texts) == ([1, 3], before)
+
+
+def test_an_outline_that_was_written_from_is_not_undone(begun):
+    document = begun(outline="第一章 来客\n第二章 旧信\n第三章 洪水", go_on=True)["document"]
+    assert begun("撤销")["document"] == document and "第3章" in begun.reply
+    with pytest.raises(UnfrayError, match="Chapter 3 has been written"):
+        begun(undo=True)
+
+
+def test_the_authors_text_outlives_a_rewrite_that_was_cut_off_or_is_undone(novel):
+    novel.answers["只写正文"] = Failure(402)
+    with pytest.raises(UnfrayError):
+        novel("重写第2章")
+    novel.answers.clear()
+    novel(edits={"2": "他走了。"})
+    assert novel.texts[1] == "他走了。"
+    novel(edits={"2": "他又来了。"}, rewrite={"chapter": 2, "note": "长一些"})
+    novel("撤销")
+    assert novel.texts[1] == "他又来了。"
+    novel("撤销")
+    assert "不能恢复" in novel.reply and novel.texts[1] == "他又来了。"
+    novel("是")
+    assert novel.texts[1] == "他走了。"
+
+
+@pytest.mark.parametrize("said", ["删掉第1章", "在第1章前面加一章", "重写第2章"])
+def test_a_rewind_takes_a_change_back(novel, said):
+    before = novel.state["document"]
+    novel(said)
+    novel.graph.checkpointer.rewind("book")
+    assert (novel(go_on=True)["document"], novel.prompts) == (before, [])
+
+
+def test_a_fork_keeps_each_text_under_its_own_title(novel):
+    store, chapters = novel.graph.checkpointer, novel.state["document"].split("\n## ")
+
+    def shown(thread):
+        return novel.graph.invoke({"go_on": False}, {"configurable": {"thread_id": thread}})["document"].split("\n## ")
+
+    novel("删掉第1章")
+    store.fork("book", "early", at="section-2")
+    store.fork("book", "whole")
+    store.rewind("whole")
+    assert (shown("early"), shown("whole")) == (chapters[:3], [chapters[0], *chapters[2:]])
+
+
+def test_a_book_keeps_its_language_when_its_order_is_forgotten(desk):
+    state = desk("写一个侦探故事，共2章，400字")
+    desk.graph.checkpointer.forget("book", state["messages"][0].id)
+    assert desk("加一章")["document"].startswith(state["document"] + "\n## 第3章")

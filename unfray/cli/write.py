@@ -91,6 +91,9 @@ def write(
     except KeyboardInterrupt:
         screen.note("Stopped. The same command goes on from here.")
         raise
+    if outcome.pauses and not outline:
+        screen.note("The outline waits for your approval. Run the command again, without --say, to write from it.")
+        raise Exit(PAUSED)
     if outcome.pauses and outline:
         _offer_outline(outcome.pauses[0].value["markdown"], outline, own, book)
         raise Exit(PAUSED)
@@ -132,13 +135,26 @@ def _steering(saved: Any, rewrite: int | None, note: str | None, add_chapters: i
         if saved.get("refused"):
             return {"messages": [note]}
         screen.note("--note is left out: it goes with --rewrite, or with a chapter that was refused.")
+    label = _label_of(rewrite, Book.of(saved)) if rewrite is not None else None
     if "order" in saved and next_step({**saved, "scope": "book"}) != "finish":  # type: ignore[typeddict-item]
         if add_chapters:
             screen.note("The chapters in hand are finished first. Add more after that.")
-        sections = (section for key, section in Book.of(saved).written.items() if key.split(".")[0] == str(rewrite))
+        sections = (section for key, section in Book.of(saved).written.items() if key.split(".")[0] == label)
         is_begun = note and any(marks_of(section).get("note") == note for section in sections)
-        add_chapters, rewrite = None, None if is_begun else rewrite
-    return {"add_chapters": add_chapters, "rewrite": None if rewrite is None else {"chapter": rewrite, "note": note}}
+        add_chapters, label = None, None if is_begun else label
+    return {"add_chapters": add_chapters, "rewrite": label and {"chapter": label, "note": note}}
+
+
+def _label_of(number: int, book: "Book") -> str:
+    """Of the chapter that has this number in its heading."""
+    from unfray.writer.house_style import chapter_numbers
+
+    labels = [label for label, shown in chapter_numbers(book).items() if shown == number]
+    if labels[1:]:
+        raise InputError(f'Several chapters have that number. Use --say "rewrite chapter {number} of volume ...".')
+    if not labels:
+        raise InputError(f"The book has no chapter {number}.")
+    return labels[0]
 
 
 def _saying(saved: Any, say: str | None, *, is_cut_off: bool) -> dict[str, Any]:
@@ -155,13 +171,16 @@ def _report(state: dict[str, Any], output: Path, thread: str) -> None:
     from unfray.cli.screen import note
     from unfray.writer import replies
     from unfray.writer.book import Book
+    from unfray.writer.house_style import chapter_numbers
 
     if state["scope"] == "none" and not state["understood"]:  # the writer has only answered
         return
     book = Book.of(state)
-    rows = [[row[name] for name in ("chapter", "asked", "written", "calls", "title")] for row in state["report"]]
+    numbers = chapter_numbers(book)
+    report = [row | {"chapter": numbers.get(str(row["chapter"]), row["chapter"])} for row in state["report"]]
+    rows = [[row[name] for name in ("chapter", "asked", "written", "calls", "title")] for row in report]
     say_table(["CHAPTER", "ASKED", "WRITTEN", "CALLS", "TITLE"], rows, "")
-    for row in state["report"]:
+    for row in report:
         if row["repeats"]:
             note(f"Chapter {row['chapter']} still repeats earlier text. Try --rewrite {row['chapter']}.")
     for each in state["phrases"][:5]:

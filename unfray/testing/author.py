@@ -30,22 +30,32 @@ def author(share: float = 1.0, *, most: int | None = None) -> Callable[[Any], st
         def entry() -> dict[str, str]:
             return {"title": words(3, chinese).strip(".。"), "summary": words(24, chinese)}
 
+        def person() -> dict[str, str]:
+            return {"name": "Ash", "description": words(8, chinese), "relations": words(4, chinese)}
+
         if "\nunclear" in prompt:  # which kind of book
             return json.dumps({"kind": "tutorial"})
         if "\nnew_book" in prompt:  # what a message wants
             return json.dumps({"wish": "next", "chapter": 0})
+        if lines := re.search(
+            r"(?:these lines is: |各是什么：)((?:line_\d+(?:, )?)+)", prompt
+        ):  # of an unclear outline
+            return json.dumps(dict.fromkeys(lines[1].split(", "), "chapter"))
+        if re.search(r"affected(?:: the numbers|：依赖)", prompt):  # every later passage that code has found
+            return json.dumps({"affected": [int(number) for number in re.findall(r"(?m)^(\d+)\. ", prompt)]})
         if changed := re.search(r"(?:leave the others out:|不用改的不要列出。内容用中文写。)\n(\d+)\.", prompt):
             return json.dumps({"title": "", "chapters": [entry() | {"number": int(changed[1])}]}, ensure_ascii=False)
         if not (span := re.search(r"Give chapters (\d+) to (\d+)|给出第(\d+)章到第(\d+)章", prompt)):
             notes = entry() | {"facts": [words(12, chinese)], "opened": [words(8, chinese)]}
-            return json.dumps(notes, ensure_ascii=False)
+            people = {"people": [person()]} if re.search(r"people(?:: its main|：本章)", prompt) else {}
+            return json.dumps(notes | people, ensure_ascii=False)
         first, last = map(int, filter(None, span.groups()))
         nested = re.search(r"(\d{1,4})(?: sections|个小节)", prompt)
         chapters = [
             entry() | {"number": number, "sections": [entry() for _ in range(int(nested[1]) if nested else 0)]}
             for number in range(first, last + 1)
         ]
-        cast = [] if nested else [{"name": "Ash", "description": words(8, chinese), "relations": words(4, chinese)}]
+        cast = [] if nested else [person()]
         return json.dumps({"title": entry()["title"], "characters": cast, "chapters": chapters}, ensure_ascii=False)
 
     return answer

@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 from langchain_core.messages import BaseMessage
 
 from unfray.messages.marks import as_json, marks_of, text_of
+from unfray.store.blanking import BLANK
 from unfray.text import Phrase, filled, is_chinese, language_rule, length
 from unfray.writer.markdown import anchor, literal
 from unfray.writer.memo import memoized
@@ -48,6 +49,7 @@ class Book:
     insert_at: int | None = None
     opening: str | None = None
     digests: dict[str, str] = field(default_factory=dict)
+    volumes: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, state: Mapping[str, Any]) -> "Book":
@@ -61,7 +63,10 @@ class Book:
 
     @cached_property
     def is_chinese(self) -> bool:
-        return is_chinese(language_rule(self.language) if self.language else self.topic)
+        if self.language:
+            return is_chinese(language_rule(self.language))
+        is_forgotten = BLANK in self.topic and self.outline
+        return is_chinese(" ".join(entry.line() for _, entry in self.entries[:5]) if is_forgotten else self.topic)
 
     @cached_property
     def entries(self) -> list[tuple[tuple[int, ...], Section]]:
@@ -97,9 +102,17 @@ class Book:
             slots[self.labels[slot.at[0] - 1]].append(slot)
         return slots
 
-    def is_begun(self, label: str) -> bool:
-        """Whether any of a chapter is written."""
-        return any(slot.key in self.written for slot in self.by_chapter.get(label, ()))
+    def slots_of(self, name: str) -> list[Slot]:
+        """Of the chapter with this label, or of the section with this key."""
+        return self.by_chapter.get(name) or [slot for slot in self.slots if f"{slot.key}.".startswith(f"{name}.")]
+
+    def is_begun(self, name: str) -> bool:
+        """Whether any of a chapter or a section is written."""
+        return any(slot.key in self.written for slot in self.slots_of(name))
+
+    def volume_of(self, label: str) -> str:
+        assert self.outline is not None
+        return self.outline.chapters[self.by_chapter[label][0].at[0] - 1].volume
 
     def notes(self, slot: Slot) -> dict[str, Any]:
         """Its entry in the ledger, if it has one."""

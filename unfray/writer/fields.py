@@ -1,7 +1,7 @@
 """What the fields of a later run's input do to a book. A mistake in them is an `InputError`."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -11,9 +11,9 @@ from unfray.writer import replies
 from unfray.writer.book import Book, Slot
 from unfray.writer.intent import Intent
 from unfray.writer.ledger import LISTS, edited_notes
-from unfray.writer.order import count_in, digests_of
+from unfray.writer.order import count_in, digests_of, text_in
 from unfray.writer.outline import Character, Outline, UnclearOutline
-from unfray.writer.revision import Revision
+from unfray.writer.revision import Revision, realigned
 from unfray.writer.state import WriterState
 from unfray.writer.steering import carry_out
 
@@ -23,6 +23,14 @@ _ENTRIES = TypeAdapter(dict[str, dict[str, str | list[Any]]])
 
 
 def revised(state: WriterState) -> Update:
+    moved = {each.id: each for each in realigned(Book.of(state))}
+    state = state.copy()
+    state["messages"] = cast(Any, [moved.get(each.id, each) for each in state["messages"]])
+    update = _revised(state)
+    return update | {"messages": list((moved | {each.id: each for each in update["messages"]}).values())}
+
+
+def _revised(state: WriterState) -> Update:
     revision = Revision(state)
     book, given = revision.before, _without_repeats(state, revision.before)
     moves = [name for name in ("undo", "delete", "insert", "add_chapters", "outline") if given.get(name)]
@@ -36,18 +44,19 @@ def revised(state: WriterState) -> Update:
         what = book.say(replies.UNDONE, what=revision.undo())
         return revision.update() | update | {"understood": what}
 
-    revision.order["brief"] = given.get("brief", book.brief) or ""
+    revision.order["brief"] = text_in(state, "brief", book.brief)
+    _edit_ledger(revision, _checked(_ENTRIES, given, "ledger"))
     for key, text in _checked(_TEXTS, given, "edits").items():
         revision.edit(_slot(book, key), text)
-    _edit_ledger(revision, _checked(_ENTRIES, given, "ledger"))
-    intents = _intents(book, given)
+    if intents := _intents(book, given):
+        revision.record(book.say(replies.EDITED))  # so that undoing a rewrite gives the author's own text back
     for intent in (each for each in intents if each.verb == "rewrite"):
         carry_out(revision, intent)
     if "outline" in given:
         update |= _take_outline(revision, given)
     if given.get("cast") is not None and (outline := revision.book.outline):
-        cast = _checked(_CAST, given, "cast")
-        revision.order["outline"] = outline.model_copy(update={"characters": cast}).model_dump()
+        people = _checked(_CAST, given, "cast")
+        revision.order["outline"] = outline.model_copy(update={"characters": people}).model_dump()
     for intent in (each for each in intents if each.verb != "rewrite"):
         carry_out(revision, intent)
     told = [replies.intended(book, intent) for intent in intents]
@@ -57,8 +66,8 @@ def revised(state: WriterState) -> Update:
 
 def _without_repeats(state: Mapping[str, Any], book: Book) -> dict[str, Any]:
     """The input, without the outline unless that is new. A program may send its first order again, to go on."""
-    given, digests = dict(state), digests_of(state)
-    if given.get("topic", book.topic).strip() != book.topic:
+    given, digests = {name: value for name, value in state.items() if value is not None}, digests_of(state)
+    if text_in(given, "topic", book.topic).strip() != book.topic:
         raise InputError(f"This thread holds a book on {book.topic[:60]!r}. Use another thread for another topic.")
     if digests.get("manuscript") not in (None, book.digests.get("manuscript")):
         raise InputError("This thread holds a book already. Use another thread for a manuscript.")
@@ -105,10 +114,10 @@ def _edit_ledger(revision: Revision, entries: Mapping[str, Mapping[str, Any]]) -
 def _intents(book: Book, given: Mapping[str, Any]) -> list[Intent]:
     intents = []
     if rewrite := given.get("rewrite"):
-        if not isinstance(rewrite, Mapping) or str(rewrite.get("chapter")) not in book.labels:
+        if not isinstance(rewrite, Mapping) or not book.slots_of(str(rewrite.get("chapter"))):
             raise InputError("To rewrite, give the number of a chapter and a note.")
         intents.append(Intent(verb="rewrite", chapters=[str(rewrite["chapter"])], note=_note(rewrite)))
-    if (delete := given.get("delete")) is not None:
+    if (delete := given.get("delete", False)) is not False:
         labels = delete if isinstance(delete, list) else [delete]
         intents += [Intent(verb="delete", chapters=[_label(book, each) for each in labels])] * bool(labels)
     if insert := given.get("insert"):

@@ -22,8 +22,10 @@ _MOST = {"length": 5_000_000, "chapter_length": 100_000, "chapters": 2000, "add_
 _KINDS = re.compile(
     r"(?i)(?P<novel>\b(?:novel|novella|story|tale|fiction|thriller|whodunit|fable|saga|protagonist)\b"
     r"|小说|故事|童话|寓言|网文|主角|主人公|[男女]主|武侠|仙侠|玄幻|言情|悬疑)"
-    r"|(?P<tutorial>\b(?:tutorial|guide|handbook|manual|textbook|primer|lessons?|how to|introduction to)\b"
-    r"|\bfor beginners\b|教程|指南|手册|教材|讲义|课程|攻略|入门|详解|讲解|实战)"
+    # These are everyday words too, as in "a tour guide falls in love". So they count only as the main noun.
+    r"|(?P<tutorial>\b(?:guide|handbook|manual|textbook|primer|lessons?)(?=\s*(?:$|[,.:]|(?:to|on|for|about) ))"
+    r"|\b(?:tutorial|for beginners)\b|(?:^|(?<=[:,] ))(?:an? )?(?:how to|introduction to)\b"
+    r"|教程|(?:指南|手册|教材|讲义|课程|攻略|入门|详解|讲解|实战)(?!\w))"
 )
 
 
@@ -38,7 +40,7 @@ def new_order(given: Mapping[str, Any], said: str, *, sizes: Sizes | None = None
     if not (topic := str(given.get("topic") or said).strip()):
         raise InputError("The topic is empty. Give it as `topic`, or as a message.")
     kind: Any = given.get("kind") or next(iter(kinds_named(topic)), "tutorial")
-    if kind not in _USUAL_LENGTH:
+    if not isinstance(kind, str) or kind not in _USUAL_LENGTH:
         raise InputError(f"The kind is tutorial or novel, not {kind!r}.")
     outline = None if given.get("outline") is None else Outline.read(given["outline"], kind)
     named = (sizes or sizes_in(topic))._asdict()
@@ -57,8 +59,8 @@ def new_order(given: Mapping[str, Any], said: str, *, sizes: Sizes | None = None
         "chapters": chapters,
         "chapter_length": each,
         "outline": outline.model_dump() if outline else None,
-        "language": given.get("language") or None,
-        "brief": given.get("brief") or "",
+        "language": text_in(given, "language") or None,
+        "brief": text_in(given, "brief"),
         "digests": digests_of(given),
     }
 
@@ -112,6 +114,12 @@ def capped(order: Order, most: int | None) -> Order:
     if most and max(order["length"], 100 * sections) > most:
         raise InputError(f"length may be at most {most:,} here, in at most {most // 100:,} chapters and sections.")
     return order
+
+
+def text_in(given: Mapping[str, Any], name: str, default: str = "") -> str:
+    if not isinstance(text := given.get(name, default) or "", str):
+        raise InputError(f"{name} must be a text, not {text!r:.40}.")
+    return text
 
 
 def count_in(given: Mapping[str, Any], name: str) -> int | None:

@@ -9,7 +9,7 @@ from unfray.messages.declining import declines
 from unfray.models.structured import CUT_OFF
 from unfray.text import Phrase, one_line
 from unfray.writer.book import USUAL_CHAPTER, Book
-from unfray.writer.intent import mentioned
+from unfray.writer.mentions import mentioned
 from unfray.writer.order import flat
 from unfray.writer.outline import Outline, Section
 
@@ -152,7 +152,10 @@ class ReviseOutline(Action):
         assert outline is not None
         chapters = dict(zip(book.labels, outline.chapters, strict=True))
         unwritten = [label for label in book.labels if not book.is_begun(label)]
-        named = [label for labels in mentioned(self.note, book)[1] for label in labels if label in unwritten]
+        places_named = {
+            slot.at[0] for names in mentioned(self.note, book)[1] for n in names for slot in book.slots_of(n)
+        }
+        named = [label for at, label in enumerate(book.labels, 1) if at in places_named and label in unwritten]
         # A prologue has no number, so the model is given one for it.
         numbers = {
             int(label) if label.isdecimal() else len(chapters) + at: label for at, label in enumerate(chapters, 1)

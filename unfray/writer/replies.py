@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from unfray.text import Phrase, counted, one_line
 from unfray.writer.book import Book
+from unfray.writer.house_style import chapter_numbers
 from unfray.writer.intent import Intent
 from unfray.writer.sizes import Sizes
 
@@ -26,7 +27,16 @@ ONE_BOOK = Phrase(
     "This thread holds one book, which stays as it is. Begin a new thread for another.",
     "一个会话只写一本书，这本没有改动。要写另一本，请新建会话。",
 )
-NO_SUCH_CHAPTER = Phrase("The book has no {chapters}. Nothing was changed.", "这本书没有{chapters}，没有改动。")
+WHOLE_CHAPTERS = Phrase(
+    "Only whole chapters can be added or deleted. Nothing was changed.", "只能整章增加或删除，没有改动。"
+)
+WRITTEN_SINCE = Phrase(
+    "That cannot be undone, since {chapters} came of the changed outline. Change the outline again, or rewrite.",
+    "{chapters}已经按改后的大纲写好，所以不能撤销。可以再修改大纲，或者重写。",
+)
+WOULD_DISCARD = Phrase(
+    "That discards the present text of {chapters} for good. ", "这会丢弃{chapters}现在的文字，不能恢复。"
+)
 NO_OUTLINE = Phrase('The book has no outline yet. Say "go on" first.', "这本书还没有大纲，请先说“继续”。")
 NOTHING_TO_UNDO = Phrase("There is nothing to undo.", "没有可以撤销的修改。")
 LAST_CHAPTER = Phrase("A book needs at least one chapter. Nothing was changed.", "一本书至少要有一章，没有改动。")
@@ -40,6 +50,13 @@ UNDONE = Phrase("Undone: {what}", "已撤销：{what}")
 EDITED = Phrase("Take in your own changes.", "采用你的修改。")
 AFRESH = Phrase("Write a new and better version, with the same events.", "情节不变，换一种写法，写得更好。")
 
+_NO_SUCH_CHAPTER = Phrase("The book has no {chapters}. Nothing was changed.", "这本书没有{chapters}，没有改动。")
+_WHICH_VOLUME = Phrase(
+    'I cannot tell which is {chapters}, and have changed nothing. Name its volume too, or give its "title".',
+    "无法确定{chapters}是哪一章，没有改动。请连同卷号一起说，或者给出《标题》。",
+)
+_CHAPTER, _SECTION = Phrase("chapter {number}", "第{number}章"), Phrase("section {key}", "第{key}节")
+_WITHIN = Phrase("{chapter} ({where})", "{chapter}（{where}）")
 _KINDS = {"novel": Phrase("A novel", "小说"), "tutorial": Phrase("A tutorial", "教程")}
 _IN_ALL = Phrase("{length:,} words", "共{length}字")
 _EACH = Phrase("{length:,} words a chapter", "每章{length}字")
@@ -107,18 +124,35 @@ def adapting(book: Book, found: Iterable[Mapping[str, str]]) -> str:
     return book.say(_ADAPT, facts="\n".join(dict.fromkeys(f"- {each['fact']}" for each in found)))
 
 
-def named(book: Book, labels: Sequence[str]) -> str:
-    shown = [*labels[:8], "…", labels[-1]] if labels[10:] else labels
-    if book.is_chinese:
-        return "、".join(f"第{label}章" if label[0].isdecimal() else label for label in shown)
-    return ", ".join(f"chapter {label}" if label[0].isdecimal() else label for label in shown)
+def named(book: Book, names: Sequence[str]) -> str:
+    """Chapters as the author sees them, with their volume where the numbers restart."""
+    numbers = chapter_numbers(book)
+    restarts = len(set(numbers.values())) < len(numbers)
+
+    def words(name: str) -> str:
+        if name not in numbers:
+            return book.say(_SECTION, key=name) if name.replace(".", "").isdecimal() else name
+        chapter = book.say(_CHAPTER, number=numbers[name])
+        where = book.volume_of(name) or book.by_chapter[name][0].entry.title
+        return book.say(_WITHIN, chapter=chapter, where=where) if restarts else chapter
+
+    shown = [*names[:8], "…", names[-1]] if names[10:] else names
+    return ("、" if book.is_chinese else ", ").join(map(words, shown))
+
+
+def not_found(book: Book, names: Sequence[str]) -> str:
+    numbers = list(chapter_numbers(book).values())
+    return book.say(
+        _WHICH_VOLUME if len(set(numbers)) < len(numbers) else _NO_SUCH_CHAPTER, chapters=named(book, names)
+    )
 
 
 def _parts(book: Book, intent: Intent) -> list[str]:
+    is_going = intent.verb == "go_on"
     is_steering = intent.verb == "rewrite" and not any(map(book.is_begun, intent.chapters))
     words = _VERBS["steer" if is_steering else intent.side or intent.verb]
     what = book.say(words, chapters=named(book, intent.chapters), count=_count(book, intent.count or 1))
-    return [what, *_sizes(book, Sizes(intent.count) if intent.verb == "go_on" else intent.sizes)]
+    return [what, *_sizes(book, intent.sizes._replace(chapters=intent.count) if is_going else intent.sizes)]
 
 
 def _sizes(book: Book, sizes: Sizes) -> list[str]:

@@ -17,7 +17,7 @@ from unfray.text import length
 from unfray.writer import replies
 from unfray.writer.book import Book
 from unfray.writer.fields import revised
-from unfray.writer.order import capped, digests_of, kinds_named, new_order, order_to_continue
+from unfray.writer.order import capped, digests_of, kinds_named, new_order, order_to_continue, text_in
 from unfray.writer.outline import UnclearOutline
 from unfray.writer.revision import Revision, section
 from unfray.writer.sizes import Sizes, sizes_in
@@ -49,7 +49,7 @@ class Requests:
                 return self._capped(update | revised(state) | ({} if new else {"offer": None}))
             if state.get("manuscript") is not None:
                 return self._capped(update | await offload(_continued, state, is_asked=bool(new)))
-            topic = state.get("topic") or state.get("undecided")
+            topic = text_in(state, "topic") or state.get("undecided")
             order = self._capped(_ordered({**state, "topic": topic}, _said(new)))  # so a mistake costs no call
         is_plain = topic and (_knows_kind(state, topic) or length(topic) <= _BARE_SUBJECT or state.get("outline"))
         if is_plain and not order["unclear"]:
@@ -153,5 +153,6 @@ def _read(new: Sequence[BaseMessage], update: Update) -> Update:
 
 def _undone_if_refused(state: WriterState, step: Step, new: Sequence[BaseMessage]) -> AbstractContextManager[None]:
     before: Update = dict.fromkeys([*Sizes._fields, "kind", "language", "undecided", "unclear"])
+    before["brief"] = state["order"]["brief"] if "order" in state else None
     before["outline"] = state["order"]["outline"] if "order" in state else None
     return step.undone_if_refused(new, before, last_node="finish")

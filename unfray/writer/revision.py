@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Unpack
 
 from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage
@@ -11,9 +11,10 @@ from unfray.errors import InputError
 from unfray.messages.marks import Marks, marked, marks_of, stamped, text_of
 from unfray.runtime.channels import Update
 from unfray.writer.book import Book, Slot
-from unfray.writer.house_style import laid_out
+from unfray.writer.house_style import laid_out, volumes_above
+from unfray.writer.markdown import literal
 from unfray.writer.outline import Outline
-from unfray.writer.state import Change, Order, WriterState
+from unfray.writer.state import Change, Order, Shift, WriterState
 
 MOST_UNDONE = 20
 
@@ -29,6 +30,8 @@ class Revision:
         self._shifts, self._history = list(state.get("shifts", ())), list(state.get("history", ()))
         self._moves = {slot.key: slot.key for slot in self.before.slots}
         self._touched: dict[str, dict[str, Any] | None] = {}
+        self._adds = False
+        self._start = self._standing()  # of the change in hand
 
     @property
     def book(self) -> Book:
@@ -36,16 +39,22 @@ class Revision:
 
     @property
     def is_change(self) -> bool:
-        return bool(self._touched) or (self.order, self.notes) != (self._state["order"], self._state.get("notes", {}))
+        return bool(self._touched) or (self.order, self.notes) != (self._start["order"], self._start["notes"])
 
-    def rewrite(self, slots: Iterable[Slot], note: str) -> None:
+    def rewrite(self, slots: Sequence[Slot], note: str, length: int | None = None) -> None:
+        """The sections share the `length`. Without one, each keeps its own."""
         for slot in slots:
             self._touch(slot, shifts=True)
             self.notes[slot.key] = note
+            if length and (old := self._sections.get(slot.key)):
+                asked = max(20, length // len(slots))
+                self.order["length"] = max(1, self.order["length"] + asked - marks_of(old)["asked"])
+                self._sections[slot.key] = marked(old, asked=asked)
 
     def edit(self, slot: Slot, text: str) -> None:
         self._touch(slot, shifts=True)
         self._sections[slot.key] = section(self.before, slot, text, asked=self.before.planned(slot), edited=True)
+        self.notes.pop(slot.key, None)  # a rewrite that was cut off must not replace the author's text
         if self.refused == slot.key:  # the author has written it instead
             self.lift_refusal()
 
@@ -60,7 +69,7 @@ class Revision:
     def add(self, count: int, at: int | None, note: str) -> None:
         """Order more chapters, after `at` of those that there are. The outline's step makes their entries."""
         self._resize(len(self.book.labels) + count)
-        self.order["insert_at"] = at
+        self.order["insert_at"], self._adds = at, True
         self.notes |= {"outline": note} if note else {}
 
     def delete(self, labels: Sequence[str]) -> None:
@@ -69,8 +78,11 @@ class Revision:
         kept = [at for at, label in enumerate(book.labels) if label not in labels]
         if not kept:
             raise InputError("A book needs at least one chapter.")
-        for slot in (slot for label in labels for slot in book.by_chapter[label]):
+        slots = [slot for label in labels for slot in book.by_chapter[label]]
+        for slot in slots:
             self._touch(slot, shifts=True, is_deleted=True)
+        if volumes := volumes_above(book, slots):
+            self.order["volumes"] = book.volumes | volumes
         outline = book.outline.model_copy(update={"chapters": [book.outline.chapters[at] for at in kept]})
         self._resize(len(kept))
         self.rearrange(outline, {old + 1: new + 1 for new, old in enumerate(kept)})
@@ -94,10 +106,30 @@ class Revision:
         moved = {slot.key: (places.get(slot.at[0], 0), *slot.at[1:]) for slot in self.book.slots}
         self._move(outline, {key: keys[at] for key, at in moved.items() if at in keys})
 
+    def written_since(self) -> list[str]:
+        """The sections that were written from entries which the last change made. They stand in the way of an undo."""
+        if not self._history:
+            return []
+        change, book = self._history[-1], self.book
+        back = {new: old for old, new in change["moves"].items()}
+        old = {slot.key: slot.entry.line(None) for slot in Book.with_sections(change["order"], {}).slots}
+        earlier = {*change.get("written", back.values()), *change["sections"]}
+        new = (slot for slot in book.slots if slot.key in book.written and back.get(slot.key) not in earlier)
+        return [
+            slot.key
+            for slot in new
+            if (old.get(back[slot.key]) != slot.entry.line(None) if slot.key in back else not change.get("adds"))
+        ]
+
     def undo(self) -> str:
         """Take the last change back, and say what it was. What was written since for other chapters stays."""
         if not self._history:
             raise InputError("There is nothing to undo.")
+        if since := self.written_since():
+            raise InputError(
+                f"Chapter {since[0]} has been written from the changed outline, so that change cannot be undone. "
+                "Change the outline again, or rewrite the chapter."
+            )
         change = self._history.pop()
         back = {new: old for old, new in change["moves"].items()}
         self._sections = {back[key]: each for key, each in self._sections.items() if key in back}
@@ -110,19 +142,17 @@ class Revision:
         self.notes = {key: note for key, note in change["notes"].items() if key not in self._sections}
         return change["what"]
 
+    def record(self, what: str) -> None:
+        """End one change that the author asked for. Another may follow, if this one has moved no section."""
+        if self.is_change:
+            change = self._start.copy()
+            change.update({"what": what, "moves": self._moves, "sections": self._touched, "adds": self._adds})
+            self._history = [*self._history, change][-MOST_UNDONE:]
+            self._start, self._touched = self._standing(), {}
+
     def recorded(self, what: str) -> Update:
         """The update for a change that the author asked for."""
-        if self.is_change:
-            state = self._state
-            change: Change = {
-                "what": what,
-                "order": state["order"],
-                "notes": state.get("notes", {}),
-                "refused": state.get("refused"),
-                "moves": self._moves,
-                "sections": self._touched,
-            }
-            self._history = [*self._history, change][-MOST_UNDONE:]
+        self.record(what)
         return self.update()
 
     def continued(self) -> Update:
@@ -140,12 +170,24 @@ class Revision:
             "messages": self._messages()
         }
 
+    def _standing(self) -> Change:
+        return {
+            "what": "",
+            "order": self.order.copy(),
+            "notes": dict(self.notes),
+            "refused": self.refused,
+            "moves": {},
+            "sections": {},
+            "written": list(self._sections),
+        }
+
     def _touch(self, slot: Slot, *, shifts: bool, is_deleted: bool = False) -> None:
-        book, old = self.before, self.before.written.get(slot.key)
-        self._touched[slot.key] = {"text": text_of(old), "marks": dict(marks_of(old))} if old else None
+        book, old = self.before, self._sections.get(slot.key)
+        self._touched.setdefault(slot.key, {"text": text_of(old), "marks": dict(marks_of(old))} if old else None)
         later = [str(book.written[each.key].id) for each in book.slots if each.at > slot.at and book.notes(each)]
         if shifts and old and later and (notes := book.notes(slot)):
-            self._shifts.append({"section": None if is_deleted else old.id, "before": notes, "later": later})
+            shift: Shift = {"section": None if is_deleted else old.id, "before": notes, "later": later}
+            self._shifts += [shift] * (shift not in self._shifts)
 
     def _resize(self, chapters: int) -> None:
         """Each chapter keeps its length."""
@@ -184,25 +226,51 @@ def section(book: Book, slot: Slot, text: str, **marks: Unpack[Marks]) -> AIMess
     return marked(marked(stamped(message), section=slot.key, calls=0), **marks)
 
 
+def realigned(book: Book) -> list[BaseMessage]:
+    """The sections whose keys belong to another version of the outline, each with the key of its title in this one.
+
+    A fork keeps only the latest version of a message, and may then be rewound to before a deletion or an insertion.
+    """
+    titles = {slot.key: literal(slot.entry.title) for slot in book.slots if not slot.entry.is_untitled}
+
+    def key_of(key: str, name: str) -> str:
+        if key in titles and name.endswith(titles[key]):
+            return key
+        keys = [other for other, title in titles.items() if name.endswith(f" {title}")]
+        return keys[0] if len(keys) == 1 else key
+
+    keys = {key: key_of(key, each.name or "") for key, each in book.written.items()}
+    moved = [marked(book.written[old], section=new) for old, new in keys.items() if new != old]
+    return moved if len(set(keys.values())) == len(keys) else []
+
+
 def _free_id(slot: Slot, taken: Sequence[str | None]) -> str:
     name = f"section-{slot.key}"
     return f"{name}-{os.urandom(4).hex()}" if name in taken else name
 
 
+def _chapter_title(book: Book, slot: Slot) -> str:
+    """Several chapters of a tutorial may have a section with the same title."""
+    assert book.outline is not None
+    return book.outline.chapters[slot.at[0] - 1].title
+
+
 def _matched(old: Book, new: Book) -> dict[str, str]:
     """Which entry became which: one that is the same, or else has the same title, summary or place."""
     moves: dict[str, str] = {}
-    ways: list[Callable[[Slot], object]] = [
-        lambda slot: (slot.entry.title, slot.entry.summary),
-        lambda slot: slot.entry.title,
-        lambda slot: slot.entry.summary or object(),
-        lambda slot: slot.key,
+    ways: list[Callable[[Book, Slot], object]] = [
+        lambda book, slot: (_chapter_title(book, slot), slot.entry.title, slot.entry.summary),
+        lambda _, slot: (slot.entry.title, slot.entry.summary),
+        lambda book, slot: object() if slot.entry.is_untitled else (_chapter_title(book, slot), slot.entry.title),
+        lambda _, slot: object() if slot.entry.is_untitled else slot.entry.title,
+        lambda _, slot: slot.entry.summary or object(),
+        lambda _, slot: slot.key,
     ]
     for way in ways:
         free, taken = defaultdict[object, list[str]](list), set(moves.values())
         for slot in (slot for slot in reversed(new.slots) if slot.key not in taken):
-            free[way(slot)].append(slot.key)
+            free[way(new, slot)].append(slot.key)
         for slot in (slot for slot in old.slots if slot.key not in moves):
-            if keys := free.get(way(slot)):
+            if keys := free.get(way(old, slot)):
                 moves[slot.key] = keys.pop()
     return moves

@@ -27,6 +27,9 @@ class Order(TypedDict):
     insert_at: NotRequired[int | None]  # how many chapters come before those that the outline still lacks
     opening: NotRequired[str | None]  # of the author's own manuscript: all that stands before its first chapter
     digests: NotRequired[dict[str, str]]  # of the outline and the manuscript as they were given
+    volumes: NotRequired[
+        dict[str, str]
+    ]  # of a manuscript: the heading and text of those whose first chapter is deleted
 
 
 class Change(TypedDict):
@@ -38,6 +41,8 @@ class Change(TypedDict):
     refused: str | None
     moves: dict[str, str]  # from each section's key before to its key after, unless it was removed
     sections: dict[str, dict[str, Any] | None]  # those that it touched, as they were: `text` and `marks`
+    written: NotRequired[list[str]]  # the keys of the sections that were written before it
+    adds: NotRequired[bool]  # whether it ordered chapters, which then go with it
 
 
 class Shift(TypedDict):

@@ -1,5 +1,7 @@
 """What an `Intent` does to a book."""
 
+import re
+
 from langchain_core.messages import AIMessage
 
 from unfray.messages.marks import marks_of, stamped
@@ -7,12 +9,14 @@ from unfray.runtime.channels import Update
 from unfray.text import Phrase
 from unfray.writer import replies
 from unfray.writer.book import Book
-from unfray.writer.intent import Intent, mentioned, plain_intent
+from unfray.writer.intent import Intent, plain_intent
+from unfray.writer.mentions import MENTION, mentioned
 from unfray.writer.order import count_in
 from unfray.writer.revision import Revision
-from unfray.writer.sizes import MENTION, Sizes
+from unfray.writer.sizes import Sizes
 from unfray.writer.state import Offer, Scope, WriterState
 
+_ONLY_CHAPTERS = re.compile(rf"(?i)(?:\W|不是|不对|不|我是?说的?|是|no\b|i meant?\b)*{MENTION}[^\w{MENTION}]*")
 _NEW_END = Phrase("The story must now end in chapter {number}.", "故事现在要在第{number}章结束。")
 
 
@@ -20,16 +24,21 @@ def answered(state: WriterState, said: str) -> Intent | None:
     """What a message means, given what the writer has asked and where the book stands. None if code cannot tell."""
     book, offer = Book.of(state), state.get("offer") or {}
     intent, (rest, mentions) = plain_intent(said, book), mentioned(said, book)
-    if intent and "intent" in offer:
-        proposal = Intent.model_validate(offer["intent"] | {"is_sure": True})
-        if intent.verb == "yes" or (intent.verb, proposal.verb, intent.note) == ("go_on", "add", ""):
-            return proposal
-    if "said" in offer and mentions and not any(map(str.isalnum, rest.replace(MENTION, ""))):  # "which chapter?"
+    proposal = Intent.model_validate(offer["intent"]) if "intent" in offer else None
+    if intent and intent.is_sure and proposal:
+        goes_on = (intent.verb, intent.note) == ("go_on", "") and proposal.verb == "add" and book.is_complete
+        if intent.verb == "yes" or goes_on or (intent.verb, proposal.verb, intent.note) == ("undo", "undo", ""):
+            return proposal.model_copy(update={"is_sure": True, "is_confirmed": True})
+    if "said" in offer and mentions and _ONLY_CHAPTERS.fullmatch(rest):  # it says which chapter was meant
+        if proposal and proposal.verb == "delete":
+            return Intent(verb="delete", chapters=mentions[0], is_sure=False)
+        if proposal and proposal.side:
+            return proposal.model_copy(update={"chapters": mentions[0][:1]})
         return Intent(verb="rewrite", chapters=mentions[0], note=offer["said"])
     if intent and "said" in offer and intent.verb in ("rewrite", "add", "change_outline"):
         intent.note = intent.note or offer["said"]
     if intent and intent.verb == "yes" and is_under_review(state, book):
-        return Intent(verb="go_on")
+        return Intent(verb="go_on", is_sure=intent.is_sure)
     if not intent and (state.get("refused") or not book.outline):
         return Intent(verb="go_on", note=said)
     return intent
@@ -44,20 +53,36 @@ def steered(state: WriterState, intent: Intent) -> Update:
     revision = Revision(state)
     book = revision.before
     if intent.verb == "go_on" and book.is_complete and not revision.notes:
-        intent = Intent(verb="add", note=intent.note, is_sure=bool(intent.note) or book.opening is not None)
-        if not intent.is_sure:
+        is_sure = intent.is_sure and (bool(intent.note) or book.opening is not None)
+        intent = intent.model_copy(update={"verb": "add", "is_sure": is_sure})
+        if not is_sure:
             return reply(book.say(replies.COMPLETE) + replies.proposed(book, intent), {"intent": intent.model_dump()})
     if obstacle := _obstacle(state, book, intent):
         return reply(obstacle, {"said": intent.note} if intent.verb == "unsure" and intent.note else None)
+    if intent.verb == "undo":
+        return _undone(revision, intent)
     if not intent.is_sure:
         return reply(replies.proposed(book, intent), {"intent": intent.model_dump(), "said": intent.note})
-    if intent.verb == "undo":
-        what = book.say(replies.UNDONE, what=revision.undo())
-        return revision.update() | {"understood": what, "scope": "none"}
     what, scope = replies.intended(book, intent), carry_out(revision, intent)
-    update = revision.update() if intent.verb == "go_on" else revision.recorded(what)
+    is_change = intent.verb != "go_on" or any(intent.sizes)
+    update = revision.recorded(what) if is_change else revision.update()
     approval = {"review_outline": False} if intent.verb == "go_on" and is_under_review(state, book) else {}
-    return update | approval | {"understood": what, "scope": scope}
+    return update | approval | {"understood": what, "scope": "book" if intent.goes_on else scope}
+
+
+def _undone(revision: Revision, intent: Intent) -> Update:
+    """An undo cannot be undone. So it asks before it discards the author's own text, or several chapters."""
+    book = revision.before
+    if since := revision.written_since():
+        return reply(book.say(replies.WRITTEN_SINCE, chapters=replies.named(book, since)))
+    what, after = book.say(replies.UNDONE, what=revision.undo()), revision.book
+    kept = {after.text(slot) for slot in after.slots}
+    lost = [slot.key for slot in book.slots if slot.key in book.written and book.text(slot) not in kept]
+    is_costly = len(book.report()) - len(after.report()) > 1 or any("edited" in marks_of(book.written[k]) for k in lost)
+    if intent.is_confirmed or (intent.is_sure and not is_costly):
+        return revision.update() | {"understood": what, "scope": "book" if intent.goes_on else "none"}
+    warning = book.say(replies.WOULD_DISCARD, chapters=replies.named(book, lost)) if is_costly else ""
+    return reply(warning + replies.proposed(book, intent), {"intent": intent.model_dump(), "said": intent.note})
 
 
 def reply(text: str, offer: Offer | None = None) -> Update:
@@ -68,15 +93,19 @@ def carry_out(revision: Revision, intent: Intent) -> Scope:
     book = revision.book
     match intent.verb:
         case "go_on":
+            _resize(revision, intent.sizes)
             return _go_on(revision, intent)
         case "rewrite":
-            slots = [slot for label in intent.chapters for slot in book.by_chapter[label]]
-            revision.rewrite(slots, intent.note or book.say(replies.AFRESH))
+            length = count_in(intent.sizes._asdict(), "chapter_length")
+            for name in intent.chapters:
+                revision.rewrite(book.slots_of(name), intent.note or book.say(replies.AFRESH), length)
         case "delete":
             revision.delete(intent.chapters)
         case "add":
             at = book.labels.index(intent.chapters[0]) + (intent.side == "after") if intent.side else _end_of(book)
+            revision.notes.pop("outline", None)  # of a change that was cut off, and that this one replaces
             revision.add(count_in({"count": intent.count}, "count") or 1, at, intent.note)
+            _resize(revision, intent.sizes)
             return "revision" if intent.side else "book"
         case "change_outline":
             revision.notes |= {"outline": intent.note} if intent.note else {}
@@ -115,8 +144,8 @@ def _resize(revision: Revision, sizes: Sizes) -> None:
 
 def _obstacle(state: WriterState, book: Book, intent: Intent) -> str | None:
     """Why an intent cannot be carried out, in words for the author."""
-    if missing := [label for label in intent.chapters if label not in book.labels] if book.outline else None:
-        return book.say(replies.NO_SUCH_CHAPTER, chapters=replies.named(book, missing))
+    if book.outline and (missing := [name for name in intent.chapters if not book.slots_of(name)]):
+        return replies.not_found(book, missing)
     cut = _numbered(book)[intent.sizes.chapters :] if intent.sizes.chapters else []
     grows = (intent.sizes.chapters or 0) > len(_numbered(book))
     match intent.verb:
@@ -130,6 +159,8 @@ def _obstacle(state: WriterState, book: Book, intent: Intent) -> str | None:
             words = replies.NOTHING_TO_UNDO
         case "rewrite" | "delete" | "add" | "change_outline" if not book.outline:
             words = replies.NO_OUTLINE
+        case "delete" | "add" if set(intent.chapters) - set(book.labels):
+            words = replies.WHOLE_CHAPTERS
         case "delete" if set(intent.chapters) >= set(book.labels):
             words = replies.LAST_CHAPTER
         case "change_outline" if (all(map(book.is_begun, book.labels)) and not grows) or any(map(book.is_begun, cut)):
@@ -146,6 +177,8 @@ def _numbered(book: Book) -> list[str]:
 
 
 def _end_of(book: Book) -> int:
-    """Where a further chapter goes: before an epilogue, unless the author wrote that."""
-    own = [slot.at[0] for slot in book.slots if book.text(slot) and marks_of(book.written[slot.key]).get("edited")]
+    """Where a further chapter goes: before an epilogue, unless that is in the author's manuscript."""
+    own = [
+        slot.at[0] for slot in book.slots if slot.key in book.written and "heading" in marks_of(book.written[slot.key])
+    ]
     return max([*own, *(book.labels.index(label) + 1 for label in _numbered(book)[-1:])], default=len(book.labels))

@@ -14,7 +14,8 @@ from unfray.models.endpoint import Models
 from unfray.text import Phrase, one_line
 from unfray.writer.arranging import ArrangeOutline
 from unfray.writer.book import Book, Genre
-from unfray.writer.intent import Intent, Verb, is_talk, mentioned, resizing_in
+from unfray.writer.intent import Intent, Verb, is_doubtful, is_talk, sizes_for
+from unfray.writer.mentions import mentioned
 from unfray.writer.outline import Outline
 
 T = TypeVar("T", bound=BaseModel)
@@ -85,23 +86,26 @@ async def intent_of(said: str, book: Book, caller: Caller, models: Models) -> In
         return Intent(verb="unsure" if named or is_talk(said) else "add", note=said)
     intent = Intent.model_validate({"verb": _VERBS.get(found.wish, found.wish), "note": said})
     guessed = [str(found.chapter)] if str(found.chapter) in book.labels else []
-    chapters = next((each for each in mentions if set(guessed) & set(each)), named)  # others may only be referred to
+    meant = [each for each in mentions if set(guessed) & set(each) or set(each) == set(named)]
+    chapters = meant[0] if meant else named  # others may only be referred to
     match intent.verb:
         case "add":
             intent.is_sure = not named and not is_talk(said)
         case "rewrite" | "change_outline" if chapters and all(map(book.is_begun, chapters)):
-            intent.verb, intent.chapters, intent.is_sure = "rewrite", chapters, found.wish == "rewrite"
+            intent.verb, intent.chapters, intent.is_sure = "rewrite", chapters, found.wish == "rewrite" and bool(meant)
         case "rewrite" if not chapters:
             intent.verb, intent.chapters, intent.is_sure = "rewrite" if guessed else "unsure", guessed, False
         case "rewrite" | "change_outline":
-            intent.verb, intent.chapters, intent.sizes = "change_outline", chapters, resizing_in(said)
+            intent.verb, intent.chapters = "change_outline", chapters
         case "delete":
             intent.verb, intent.chapters = "delete" if chapters or guessed else "unsure", chapters or guessed
             intent.is_sure = False
         case "undo":
             intent.is_sure = False
         case "go_on":
-            intent.note = ""
+            intent.is_sure = not book.is_complete
+    intent.is_sure &= not is_doubtful(said, book)
+    intent.sizes = sizes_for(intent, said, book)
     return intent
 
 
