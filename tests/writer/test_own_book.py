@@ -1,7 +1,12 @@
+import random
+
 import pytest
 
 from unfray import UnfrayError
 from unfray.testing import Failure
+from unfray.writer.book import Book
+from unfray.writer.document import document_of
+from unfray.writer.requests import _continued
 
 BODY = "　　沈默推开门，雨还在下。他把伞靠在墙边，点了一支烟。\r\n　　“你来了。”她说，  没有回头。\r\n"
 CHINESE = "《雨城》\r\n作者：某人\r\n\r\n" + "\r\n".join(
@@ -95,3 +100,21 @@ def test_where_numbers_restart_it_must_name_the_volume(desk):
 def test_each_volume_keeps_its_heading_and_counts_from_one(desk, change, left):
     before = desk(manuscript=VOLUMES)["document"]
     assert numbers(desk(**change)["document"]) == left and desk(undo=True)["document"] == before
+
+
+def test_any_mix_of_headings_stays_verbatim():
+    forms = [
+        "第{}章 题",
+        "## Chapter {}",
+        "## 雨",
+        "# 第{}卷 风",
+        "第{}卷\n\n题记。",
+        "楔子",
+        "第{}章\n来客",
+        "{}",
+        "第1卷 春 第{}章 归",
+    ]
+    for chance in map(random.Random, range(300)):
+        own = chance.sample(forms, 3)
+        text = "".join(f"{chance.choice(own).format(chance.randint(1, 4))}\n\n雨还在下。\n\n" for _ in range(8))
+        assert document_of(Book.of(_continued({"manuscript": text}, is_asked=False))) == text

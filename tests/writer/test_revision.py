@@ -190,8 +190,9 @@ def test_the_models_word_is_not_enough_for_a_negation_a_question_or_several_chap
     assert novel.texts == before and "吗？" in novel.reply
 
 
-def test_what_the_next_chapter_is_about_adds_one_unasked(novel):
-    assert len(novel("下一章里她问：“你改名字了？”")["report"]) == 4
+@pytest.mark.parametrize("said", ["下一章里她问：“你改名字了？”", "One more chapter about the trial"])
+def test_what_the_next_chapter_is_about_adds_one_unasked(novel, said):
+    assert len(novel(said)["report"]) == 4
 
 
 def test_naming_another_chapter_corrects_a_proposal_and_keeps_its_verb(novel):

@@ -59,14 +59,17 @@ def chapter_numbers(book: Book) -> dict[str, int]:
         if "heading" in marks and marks["first_key"].isdecimal() and (number := _read(marks["heading"]).number):
             own[label] = int(marks["first_key"]), number
     shown = max([0, *(number - place for place, number in list(own.values())[:1])])
-    last_place, last_number, numbers = 0, shown, {}
+    last_place, last_number, numberless, numbers = 0, shown, 0, {}
     for label in labels:
         shown += 1
         if label in own:
             place, number = own[label]
             skipped = (number - last_number) - (place - last_place)
-            restarts = skipped < 0 and number <= place - last_place
-            shown, last_place, last_number = 1 if restarts else max(1, shown + skipped), place, number
+            deleted = place - last_place - 1 - numberless
+            shown = 1 if skipped < 0 and number - deleted <= 1 else max(1, shown + skipped)
+            last_place, last_number, numberless = place, number, 0
+        elif label in book.written and "heading" in marks_of(book.written[label]):
+            numberless += 1
         numbers[label] = shown
     return numbers
 
@@ -89,14 +92,15 @@ def own_headings(book: Book) -> Iterator[tuple[str, Slot]]:
     for volume, run in groupby(book.slots, lambda slot: slot.entry.volume):
         slots = list(run)
         above = {slot.key: own[slot.key].volume for slot in slots if slot.key in own and own[slot.key].volume}
-        opener = next(iter(above), None)
-        opening = above.pop(opener) if opener else book.volumes.get(volume, "")
+        opener = next((slot.key for slot in slots if slot.key in own), "")
+        opening = above.get(opener) or book.volumes.get(volume, "")
         for slot in slots:
-            heading = above.get(slot.key, "") + heading_of(slot)
             if slot is slots[0] and opening:
-                yield opening + heading.lstrip("\r\n"), slot
+                yield opening + heading_of(slot).lstrip("\r\n"), slot
+            elif slot.key == opener and opener in above:  # a new chapter has taken its place
+                yield end + heading_of(slot), slot
             else:
-                yield end * (slot.key == opener) + heading, slot
+                yield above.get(slot.key, "") + heading_of(slot), slot
 
 
 def volumes_above(book: Book, slots: list[Slot]) -> dict[str, str]:

@@ -92,7 +92,7 @@ _TALK = re.compile(  # about the book, and not from within its story
     r"|\b(?:chapters?|outline|ending|re-?write|revise|change|delete|remove|undo|style|pacing|plot|too \w+|thanks?)\b"
 )
 _TITLE = re.compile(r"(?i)标题|章名|改名|\b(?:(?:re)?title|rename)\b")  # which a rewrite does not change
-_WHAT_COMES = re.compile(rf"(?i){_QUOTED}|(?:下|新的?|接下来的?)一章|\b(?:next|new|another|further) chapter\b")
+_WHAT_COMES = re.compile(rf"(?i){_QUOTED}|(?<![第这那上前后哪每])一章|\b(?:next|new|another|further|more|a) chapter\b")
 
 
 def plain_intent(said: str, book: Book) -> Intent | None:

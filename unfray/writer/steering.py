@@ -16,7 +16,7 @@ from unfray.writer.revision import Revision
 from unfray.writer.sizes import Sizes
 from unfray.writer.state import Offer, Scope, WriterState
 
-_ONLY_CHAPTERS = re.compile(rf"(?i)(?:\W|不是|不对|不|我是?说的?|是|no\b|i meant?\b)*{MENTION}[^\w{MENTION}]*")
+_ONLY_CHAPTERS = re.compile(rf"(?i)(?:[^\w{MENTION}]|[不是对我说的]|no\b|i meant?\b)*+{MENTION}[^\w{MENTION}]*")
 _NEW_END = Phrase("The story must now end in chapter {number}.", "故事现在要在第{number}章结束。")
 
 
