@@ -13,7 +13,7 @@ from unfray.writer.manuscript_lines import lines_of
 from unfray.writer.memo import memoized
 from unfray.writer.numerals import written_like
 
-_PARAGRAPH = re.compile(r"([^\S\r\n]*+)\S[^\r\n]*+((?:\r?\n){0,2})")  # its indent, and the gap after it
+_PARAGRAPH = re.compile(r"(?m)^([^\S\r\n]*+)\S[^\r\n]*+((?:\r?\n){0,2})")  # its indent, and the gap after it
 _FIRST_YEAR = 1000  # "## 1984" is a title
 
 

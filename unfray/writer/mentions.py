@@ -33,7 +33,7 @@ _MENTIONED = re.compile(
     rf"|\b(?:the )?\d{{1,4}}(?:st|nd|rd|th) chapter\b)"
     rf"(?: (?:of|in) (?P<volume_2>{_VOLUME}))?(?: ?《[^》]{{1,40}}》)?"
 )
-_STEP = re.compile(rf"(?i)({_RANGE})?[第 ]*(?:chapter )?({_NUMBER})")
+_STEP = re.compile(rf"(?i)({_RANGE})?[第 ]{{0,3}}(?:chapter )?({_NUMBER})")
 _MOST_IN_A_RANGE = 2001
 
 
