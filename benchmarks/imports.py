@@ -1,6 +1,6 @@
 """Do real conversations import, survive export, and go on? Run: python benchmarks/imports.py DATA_FOLDER
 
-The folder holds tau-bench/airline.jsonl, glaive/en.json and glaive/zh.json; docs/transcripts.md says where from.
+The folder holds tau-bench/airline.jsonl, glaive/en.json and glaive/zh.json; docs/benchmarks.md says where from.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""Four public sets of long histories with questions, read into one shape. docs/recall.md says where they live."""
+"""Four public sets of long histories with questions, read into one shape. See docs/benchmarks.md for their sources."""
 
 import json
 import lzma
