@@ -230,6 +230,8 @@ def slow_shape(pattern, method):
     return None if finishes(try_all) else tried[-1]
 
 
+@pytest.mark.fuzz
+@pytest.mark.timeout(900)
 def test_every_pattern_is_linear():
     found = patterns()
     assert len(found) > 100

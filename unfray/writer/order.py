@@ -40,7 +40,7 @@ def new_order(given: Mapping[str, Any], said: str, *, sizes: Sizes | None = None
     if not (topic := str(given.get("topic") or said).strip()):
         raise InputError("The topic is empty. Give it as `topic`, or as a message.")
     kind: Any = given.get("kind") or next(iter(kinds_named(topic)), "tutorial")
-    if not isinstance(kind, str) or kind not in _USUAL_LENGTH:
+    if kind not in list(_USUAL_LENGTH):
         raise InputError(f"The kind is tutorial or novel, not {kind!r}.")
     outline = None if given.get("outline") is None else Outline.read(given["outline"], kind)
     named = (sizes or sizes_in(topic))._asdict()
