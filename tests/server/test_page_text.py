@@ -53,7 +53,8 @@ STREAM = """async ([text, step]) => {
         return new Response(body);
     };
     let end = step;
-    window.setTimeout = (next) => timer(() => {
+    // A longer timer is the page's own, and no pause between two rounds.
+    window.setTimeout = (next, delay) => delay > 100 ? timer(next, delay) : timer(() => {
         const lastWord = text.slice(0, end).match(/w\\d+(?= )/g)?.at(-1) ?? '';
         counts.unshown += !node.textContent.includes(lastWord);
         drawMarkdown(node, text.slice(0, (end += step)));
