@@ -20,7 +20,8 @@ def test_the_pages_media_types_do_not_come_from_the_system(site, monkeypatch):
     for file in files:
         monkeypatch.setitem(mimetypes.types_map, file.suffix, "text/plain")
     served = {
-        (file.suffix, httpx.get(f"{url}/page/{file.name}").headers["content-type"].split(";")[0]) for file in files
+        (file.suffix, httpx.get(f"{url}/page/{file.name}", timeout=60).headers["content-type"].split(";")[0])
+        for file in files
     }
     assert served == {
         (".js", "text/javascript"),

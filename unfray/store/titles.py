@@ -14,8 +14,8 @@ _QUESTIONS, _CHARACTERS = 3, 2000  # that are read
 
 _FENCED = re.compile(r"^ *```.*?(?:```|\Z)", re.DOTALL | re.MULTILINE)
 _LINE_MARKUP = re.compile(r"^ *(?:#{1,6}|>|[-*+]) +", re.MULTILINE)
-_CLAUSE = re.compile(r".+?(?:[，。！？]+|[,.!?]+(?=\s)|\Z)")
-_SENTENCE_END = re.compile(r"[。！？]+|[!?]+(?=\s)|(?<=\w{4})\.(?=\s)")
+_CLAUSE = re.compile(r".+?(?:[，。！？]+|[,.!?](?=\s)|\Z)", re.DOTALL)
+_SENTENCE_END = re.compile(r"[。！？]+|[!?](?=\s)|(?<=\w{4})\.(?=\s)")
 _GREETING_LENGTH = 12
 
 
