@@ -17,11 +17,12 @@ _FLAGS = re.IGNORECASE | re.MULTILINE
 _BATCH_NOISE = re.compile(r"^[ \t]*(?:@?rem(?![ \t]*=)(?:[ \t].*)?|::.*|@echo off[ \t]*)$", _FLAGS)
 # In these forms a backslash is part of a Windows path, and escapes nothing.
 _WINDOWS_FORMS = [
-    re.compile(rf"^[ \t]*{form}[ \t]*(?:[ \t]#.*)?$", _FLAGS)
+    re.compile(rf"^[ \t]*+{form}(?:[ \t]++(?:#.*+)?)?$", _FLAGS)
     for form in (
         r'set[ \t]+"(?P<name>\w+)=(?P<value>.*)"',
-        r"""(?:set[ \t]+|\$env:)(?P<name>\w+)[ \t]*=[ \t]*(?P<quote>["']?)(?P<value>(?!["' \t]).*?|)(?P=quote);?""",
-        r'setx[ \t]+(?P<name>\w+)[ \t]+(?P<quote>"?)(?P<value>[^"\n]*?)(?P=quote)',
+        r"(?:set[ \t]+|\$env:)(?P<name>\w+)[ \t]*=(?:[ \t]++(?!#))?"
+        r"""(?P<quote>["']?)(?P<value>(?!["' \t])(?:[^ \t\n]|[ \t]++)*?|)(?P=quote);?""",
+        r'setx[ \t]+(?P<name>\w+)[ \t]++(?P<quote>"?)(?P<value>(?:[^" \t\n]|[ \t]++)*?)(?P=quote)',
         r'(?:export[ \t]+)?(?P<name>\w+)[ \t]*=[ \t]*"(?P<value>(?:[a-z]:|\.\.?)\\(?!\\)[^"\n]*)"',
     )
 ]

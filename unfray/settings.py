@@ -99,7 +99,7 @@ def describe(problem: Problem) -> str:
 
 
 def _mentions(problem: Problem, *names: str) -> bool:
-    plain = re.sub(r"(?m)^\s*(#|//|;).*", "", unicodedata.normalize("NFKC", problem.text)).upper()
+    plain = re.sub(r"(?m)^[^\S\n]*(#|//|;).*", "", unicodedata.normalize("NFKC", problem.text)).upper()
     return any(name in plain for name in names)
 
 

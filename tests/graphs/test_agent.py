@@ -228,3 +228,14 @@ def test_a_caller_who_sends_everything_may_reword_a_failed_question_and_join_wha
         "Thanks",
         "Bye.",
     ]
+
+
+def test_an_integer_of_any_size_passes_through_an_approval(store, run):
+    def refund(order: int) -> str:
+        """Refund an order."""
+        return str(order)
+
+    model = ScriptedModel([call("refund", order=10**25 + 1), "Done."])
+    graph = create_agent(model, [refund], approve=["refund"], checkpointer=store)
+    run(graph, "Refund it")
+    assert run(graph, Command(resume="approve"))["messages"][-2].text == str(10**25 + 1)

@@ -100,5 +100,8 @@ def _flag(setting: str) -> str:
 
 def _masked(value: str, secrets: list[str]) -> str:
     """Without a URL's login and query, and without a second assignment that ran into the value."""
-    value = re.sub(r"(?s)(?<=//).*(?=@)|^[^/@]*:[^/@]*(?=@)", "***", value)
+    login, at, rest = value.rpartition("@")
+    scheme, slashes, _ = login.partition("//")
+    if slashes or (":" in login and "/" not in login):
+        value = f"{scheme if slashes else ''}{slashes}***{at}{rest}"
     return without_keys(re.sub(r"(?s)(?<=[=?#＝？]).+", "***", value), *secrets)

@@ -125,6 +125,8 @@ class Codec:
             try:
                 return ormsgpack.Ext(OBJECT, ormsgpack.packb(self._serde.dumps_typed(item)))
             except TypeError as error:
+                if fields := objects.payload_of(item):
+                    return ormsgpack.Ext(WITH_FIELDS, ormsgpack.packb(plain([objects.emptied(item, fields), fields])))
                 if not lenient:
                     raise StoreError(f"A {type(item).__name__} in the state cannot be stored: {error}") from None
                 log.warning("A %s on a message cannot be stored; its repr is kept.", type(item).__name__)

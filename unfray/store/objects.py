@@ -8,7 +8,7 @@ from dataclasses import fields, is_dataclass
 from typing import Any
 
 from langchain_core.messages import BaseMessage
-from langgraph.types import Send
+from langgraph.types import Interrupt, Send
 from pydantic import BaseModel
 
 
@@ -23,6 +23,13 @@ def message_fields(item: Any) -> dict[str, Any]:
     else:
         return {}
     return {name: value for name in names if _is_message_list(value := getattr(item, name, None))}
+
+
+def payload_of(item: Any) -> dict[str, Any]:
+    """The field in which LangGraph carries data of any kind, such as an integer too large for its serializer."""
+    if isinstance(item, Interrupt):
+        return {"value": item.value}
+    return {"arg": item.arg} if isinstance(item, Send) else {}
 
 
 def emptied(item: Any, taken: dict[str, Any]) -> Any:

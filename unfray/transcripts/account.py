@@ -20,7 +20,7 @@ _BOOKKEEPING = re.compile(
 )
 _TIME_KEY = re.compile(r".*(?:time|date|timestamp|createdat|updatedat)")
 _ID_KEY = re.compile(r"(?:_ids?|_uuid|Ids?|_type)\Z")
-_CODE = re.compile(r"(?=.*[A-Za-z])(?=.*(?:[_/:]|-\w+-))[-\w.:/+=@%?&#~]+", re.ASCII)  # an id or an address
+_CODE = re.compile(r"\A(?=.*[A-Za-z])(?=.*(?:[_/:]|-\w+-))[-\w.:/+=@%?&#~]+", re.ASCII)  # an id or an address
 
 
 @dataclass

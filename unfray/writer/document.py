@@ -61,8 +61,8 @@ def edits_in(book: Book, document: str, *, unsaved: int = 0) -> dict[str, str] |
         return None
     rest, bodies, above = rest.removeprefix(front), list[tuple[Slot | None, str]](), None
     for heading, slot in own_headings(book) if is_own else book.headings():
-        line = rf"(?m)^[^\S\n]*{re.escape(_plain(heading))}[ \t]*$" if heading.strip() else ""
-        if found := re.search(line, rest):
+        words = re.escape(_plain(heading))
+        if found := re.search(rf"(?m)^[^\S\n]*+{words}[ \t]*+$", rest) if words else re.match("", rest):
             bodies.append((above, rest[: found.start()]))
             rest, above = rest[found.end() :], slot
     bodies.append((above, rest))

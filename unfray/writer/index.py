@@ -18,7 +18,7 @@ from unfray.text import terms
 from unfray.writer.memo import memoized
 
 _PASSAGE_BYTES, _SHORTEST_BYTES = 400, 24
-_SENTENCE_END = re.compile(r"""(?:[。！？…]+[”’」』）]*|[.!?]+["'”’)*]*(?=\s)|\n)\s*""")
+_SENTENCE_END = re.compile(r"""(?:[。！？…]+[”’」』）]*|(?<![.!?])[.!?]++["'”’)*]*(?=\s)|\n)\s*""")
 _HAN = re.compile("[\u3400-\u9fff]+")
 _CONTEXT = 0.15  # the weight of a term of the context, where the text's own has 1
 

@@ -15,7 +15,7 @@ from unfray.transcripts.formats.trees import live_branch
 NAME = "Open WebUI"
 
 _OPENING = re.compile(r'<details type="(reasoning|tool_calls)"((?: \w+="[^"]*+")*+)>')
-_ATTRIBUTE = re.compile(r'(\w++)="([^"]*+)"')
+_ATTRIBUTE = re.compile(r'\b(\w++)="([^"]*+)"')
 
 
 def recognises(record: Record) -> bool:
