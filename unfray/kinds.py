@@ -24,7 +24,7 @@ class Derived:
 @dataclass(frozen=True, eq=False)
 class GraphKind:
     name: str
-    title: Path = ()  # of a thread. Without one, it is the first question
+    titles: tuple[Path, ...] = ()  # of a thread, the best first. Without one, it is the first question
     hidden: tuple[str, ...] = ()  # the state fields that no stream shows
     may_branch: bool = False  # whether a history that is sent again, and differs, takes the thread back
     shows_folded: bool = False  # whether `messages` in its results includes those that have left the state
@@ -78,7 +78,7 @@ TEAM = GraphKind(
 )
 WRITER = GraphKind(
     "writer",
-    title=("order", "topic"),
+    titles=(("order", "outline", "title"), ("order", "topic")),
     hidden=("history", "manuscript"),
     progress=("history", "shifts", "offer"),
     per_turn=(

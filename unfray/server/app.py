@@ -16,6 +16,7 @@ from unfray.errors import ConfigError
 from unfray.graphs import ThreadGraph, compile_graph
 from unfray.server.auth import AuthMiddleware
 from unfray.server.background import BackgroundRuns
+from unfray.server.books import add_book_routes, add_text_route
 from unfray.server.chat.routes import add_chat_routes
 from unfray.server.editing import add_editing_routes
 from unfray.server.identity import Owner, by_key, by_owner, by_user, from_header
@@ -106,8 +107,10 @@ def create_app(
     add_run_routes(threads, store, served, runs)
     add_retry_route(threads, store, served, runs)
     add_markdown_route(threads)
+    add_book_routes(threads, store)
     uploads = APIRouter(route_class=route_class(limits, takes_json=False), dependencies=personal, tags=["threads"])
     add_import_route(uploads, store, limits)
+    add_text_route(uploads, limits)
     users = APIRouter(route_class=route_class(limits), dependencies=personal, tags=["users"])
     add_user_routes(users, store, runs)
     general = APIRouter(route_class=route_class(limits))

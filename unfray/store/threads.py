@@ -271,8 +271,8 @@ def add_messages(sql: Batches, rows: Rows, record: Record, messages: Sequence[Ba
 
 
 def _declared_title(rows: Rows, record: Record) -> str:
-    value = time_travel.value_at(rows, record, record.kind.title) if record.kind.title else None
-    return value if isinstance(value, str) else ""
+    values = (time_travel.value_at(rows, record, path) for path in record.kind.titles)
+    return next((value for value in values if value and isinstance(value, str)), "")
 
 
 def _questions(rows: Rows, transcript: Ranges, columns: str) -> list[Any]:

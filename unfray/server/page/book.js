@@ -1,56 +1,46 @@
-// A book: its outline, whose sections open to their text as they are written.
+// A writer's thread: the order for a book, and then the book in the part that is chosen.
 
-import { marksOf, textOf } from "./content.js";
+import "./book-words.js";
+import { address } from "./api.js";
+import { castItems } from "./book-cast.js";
+import { ledgerItems } from "./book-ledger.js";
+import { orderItems, settleOrder } from "./book-order.js";
+import { outlineItems } from "./book-outline.js";
+import { drawStatus } from "./book-status.js";
+import { drawTabs, tabOf } from "./book-tabs.js";
+import { textItems } from "./book-text.js";
+import { marksOf } from "./content.js";
 import { h } from "./dom.js";
-import { markdown } from "./markdown.js";
 import { inChat, messageItems } from "./message.js";
 import { t } from "./words.js";
 
-const HAN_OR_WORD = /\p{sc=Han}|(?:(?!\p{sc=Han})[\p{L}\p{N}'’])+/gu;
+const FORMATS = ["md", "txt", "docx", "epub"];
+const PARTS = { text: textItems, outline: outlineItems, cast: castItems, ledger: ledgerItems, messages: talkItems };
 
-function walk(entries = [], above = []) {
-  return entries.flatMap((entry, at) => {
-    const path = [...above, at + 1];
-    const own = { ...entry, key: path.join("."), depth: above.length, leaf: !entry.sections?.length };
-    return [own, ...walk(entry.sections, path)];
+export const bookItems = (thread) =>
+  thread.book.data ? PARTS[tabOf(thread)](thread) : [...orderItems(thread), ...talkItems(thread)];
+
+/** What stays in view above and below the log. For any other kind of thread, nothing. */
+export function drawBookFrame(thread) {
+  settleOrder(thread);
+  drawTabs(thread);
+  drawStatus(thread);
+}
+
+/** The author's messages, each with what was understood of it, and the writer's replies. */
+function talkItems(thread) {
+  const { messages } = thread;
+  return messageItems(thread, (message) => !marksOf(message).section && inChat(message)).flatMap((item, at) => {
+    const { understood } = marksOf(messages[at]);
+    const make = () => h("p.remark.understood", {}, t("book.understood", understood));
+    return [item, item && understood && { key: `understood ${item.key}`, from: [understood], make }];
   });
 }
 
-export function bookItems(thread) {
-  const { outline } = thread.state;
-  const orders = messageItems(thread, (message) => !marksOf(message).section && inChat(message));
-  if (!outline?.chapters) return orders;
-  const written = new Map(
-    thread.messages.map((message, at) => [marksOf(message).section, { text: textOf(message), at: thread.start + at }]),
-  );
-  const entries = walk(outline.chapters);
-  const sections = entries.filter(({ leaf }) => leaf);
-  const done = sections.filter(({ key }) => written.has(key)).length;
-  const next = thread.running && sections.find(({ key }) => !written.has(key));
-  const cover = () =>
-    h(
-      "section.cover",
-      {},
-      h("h2", {}, outline.title || thread.title),
-      h("label", {}, h("progress", { value: done, max: sections.length }), t("progress", done, sections.length)),
-    );
-  const rows = entries.map((entry) => {
-    const [own, due] = [written.get(entry.key), entry === next];
-    return {
-      key: `entry ${entry.key}`,
-      from: [entry.title, entry.summary, entry.leaf, own?.text, own?.at, due],
-      make: () => row(entry, own, due),
-    };
+export function downloadItems({ id, book }) {
+  if (!book.data?.sections.some(({ digest }) => digest)) return [];
+  return FORMATS.map((format) => {
+    const href = address(["threads", id, "book", "download"], { format });
+    return { key: href, make: () => h("a.book-file", { href, download: true }, t("book.file", format)) };
   });
-  return [...orders, { key: "cover", from: [outline.title, done, sections.length], make: cover }, ...rows];
-}
-
-function row({ key, title, summary, depth, leaf }, written, due) {
-  const name = [h("span.number", {}, key), h("span.name", {}, title)];
-  if (!leaf) return h(`h${Math.min(depth + 3, 6)}.chapter`, {}, name);
-  const head = (note) => [h("span.mark"), name, h("span.figures", {}, note), h("span.gist", {}, summary)];
-  if (!written) return h(due ? "div.section.due" : "div.section", {}, h("div.head", {}, head(due && t("writing"))));
-  const size = t("words", written.text.match(HAN_OR_WORD)?.length ?? 0);
-  const parts = [h("summary.head", {}, head(size)), markdown(written.text)];
-  return h("details.section.written", { "data-position": written.at }, parts);
 }

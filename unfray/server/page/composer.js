@@ -1,6 +1,7 @@
 // The message box. Each thread has its own draft, which is kept until the server has the message.
 
 import { asPart, attachmentChip, forRequest, readAttachment } from "./attachments.js";
+import { orderInput } from "./book-order.js";
 import { $, composing, iconButton, sync } from "./dom.js";
 import { readDraft, writeDraft } from "./drafts.js";
 import { errorCard } from "./errors.js";
@@ -127,7 +128,7 @@ async function send() {
   const message = { id, role: "user", content: draft.text, attachments: files.map(forRequest) };
   const said = { id, type: "human", content: [draft.text, ...files.map(asPart)] };
   const kept = [readDraft(from), readDraft(`${from}/files`)];
-  const taken = to.send({ ...chosenOptions(), messages: [message] }, said);
+  const taken = to.send({ ...chosenOptions(), ...orderInput(to, draft.text), messages: [message] }, said);
   show(EMPTY);
   if (to.view !== "writer") jumpToEnd(to);
   const isTaken = await taken;

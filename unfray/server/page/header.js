@@ -1,6 +1,7 @@
 // A thread's title and model, and the buttons that export it, delete it or make it temporary.
 
 import { address } from "./api.js";
+import { downloadItems } from "./book.js";
 import { marksOf, textOf } from "./content.js";
 import { $, h, setText, sync } from "./dom.js";
 import { newName } from "./sidebar.js";
@@ -25,20 +26,13 @@ export function drawHeader(thread) {
   $("actions").hidden = !thread.stored;
   $("temporary").hidden = !thread.fresh || thread.running || thread.view !== "agent";
   $("temporary").setAttribute("aria-pressed", thread.temporary);
-  const book = thread.view === "writer" && thread.state.document;
   const link = (format) => h("a", { href: address(["threads", thread.id, "export"], { format }), download: true });
   sync($("formats"), [
-    book && { key: "book", from: [book], make: () => h("button.quiet", { onclick: () => save(thread) }, t("bookFile")) },
+    ...downloadItems(thread),
     ...Object.entries(FORMATS).map(([format, name]) => ({
       key: format,
       from: [thread.id],
       make: () => Object.assign(link(format), { textContent: name }),
     })),
   ]);
-}
-
-function save({ state, id }) {
-  const href = URL.createObjectURL(new Blob([state.document], { type: "text/markdown" }));
-  h("a", { href, download: `${state.outline?.title || id}.md` }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }

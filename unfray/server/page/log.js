@@ -1,6 +1,6 @@
 // The middle of the page: a thread in its view, and below it how its run stands.
 
-import { bookItems } from "./book.js";
+import { bookItems, drawBookFrame } from "./book.js";
 import { $, h, icon, sync } from "./dom.js";
 import { isOwnTemporary } from "./managing.js";
 import { inChat, messageItems } from "./message.js";
@@ -29,7 +29,8 @@ export function drawLog(thread) {
   allowFollowing(view !== "writer" && transcript.atEnd);
   if (isNew) (view === "writer" ? toTop : toEnd)();
   const pager = (way) => ({ key: way, make: () => h("button.pager", { onclick: () => page(way) }, t(way)) });
-  const last = () => (thread.running ? [waitingItem(thread)] : standingItems(thread));
+  const last = () => (thread.book.data ? [] : thread.running ? [waitingItem(thread)] : standingItems(thread));
+  drawBookFrame(thread);
   keepingPlace(() =>
     sync(log, [
       thread.fresh && !thread.running && { key: "welcome", make: () => welcome(thread) },
@@ -38,7 +39,7 @@ export function drawLog(thread) {
       ...(transcript.atEnd ? last() : [pager("later")]),
     ]),
   );
-  const wantsReader = !thread.running && Boolean(thread.interrupts.length || thread.failure);
+  const wantsReader = !thread.running && !thread.book.data && Boolean(thread.interrupts.length || thread.failure);
   const hasBegun = thread.running && !wasRunning && !isNew && hadFocus;
   if (view === "writer" ? wantsReader && (isNew || !wantedReader) : hasBegun) toEnd();
   [wantedReader, wasRunning] = [wantsReader, thread.running];

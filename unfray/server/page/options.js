@@ -1,4 +1,4 @@
-// The options of a new play or book, above the message box.
+// The options of a new play, above the message box.
 
 import { $, h } from "./dom.js";
 import { t } from "./words.js";
@@ -11,14 +11,7 @@ const OPTIONS = {
     field("user_role_name", { placeholder: t("client") }),
     field("assistant_role_name", { placeholder: t("specialist") }),
   ],
-  writer: () => {
-    const kinds = ["", "tutorial", "novel"].map((value) => h("option", { value }, t(value || "auto")));
-    return [
-      h("label", {}, t("kind"), h("select", { name: "kind" }, kinds)),
-      field("length", { type: "number", min: 1, placeholder: t("auto") }),
-      h("label.check", {}, h("input", { name: "review_outline", type: "checkbox" }), t("review_outline")),
-    ];
-  },
+  writer: () => [], // see book-order.js
 };
 
 const inputs = () => [...$("options").querySelectorAll("[name]")];

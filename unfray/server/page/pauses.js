@@ -41,12 +41,6 @@ const CARDS = {
     return [t("review"), field, row];
   },
 
-  outline({ markdown: text }, decide, key) {
-    const [field, isEdited] = editor(key, t("outline"), text);
-    const approve = () => decide(isEdited() ? field.value : "approve");
-    return [t("outline"), field, buttons(button(t("approve"), approve, ".primary"))];
-  },
-
   instruction({ optional }, decide, key) {
     const [field] = editor(key, t("instruction"));
     const send = button(t("send"), () => decide(field.value), ".primary");

@@ -2,6 +2,7 @@
 
 import { events, get, post, remove } from "./api.js";
 import { readDraft, writeDraft } from "./drafts.js";
+import { BookState } from "./book-state.js";
 import { Failure } from "./errors.js";
 import { LiveRun } from "./live.js";
 import { tell } from "./news.js";
@@ -27,6 +28,7 @@ export class Thread {
   stored = false;
   run = null; // the latest, as the server describes it
   live = new LiveRun();
+  book = new BookState(this);
   error = null; // why the last thing that was done here failed
   offline = false; // whether the run's events cannot be reached
   #pendingResults = [];
@@ -179,7 +181,7 @@ export class Thread {
     const limit = Math.min(MOST, PAGE + this.live.messages.length);
     const read = await get(["threads", this.id], { limit });
     await this.transcript.update(read);
-    if (read.kind === "writer") await this.transcript.all();
+    if (read.kind === "writer") await Promise.all([this.transcript.all(), this.book.read()]);
     const { title, kind, state, interrupts, unfinished, temporary, run } = read;
     Object.assign(this, { title, kind, state, interrupts, unfinished, temporary, run, stored: true, fresh: false });
     this.begunCalls = read.begun_calls;
@@ -255,6 +257,7 @@ export class Thread {
       const { event, data } = told;
       if (live !== this.live || (event === "start" && data.run_id !== live.id)) return;
       live.take(told, transcript, marksFor);
+      if (this.view === "writer") this.book.take(data);
       if (data.state) this.state = { ...this.state, ...data.state };
       if (event === "gap" || (data.delta && !hasRead)) {
         hasRead = true; // by the first words of an answer, its question and the title are stored

@@ -23,7 +23,6 @@ const WORDS = {
   back: ["Back", "返回"],
   export: ["Export", "导出"],
   plainText: ["Plain text", "纯文本"],
-  bookFile: ["The book (.md)", "全书（.md）"],
   delete: ["Delete", "删除"],
   reallyDelete: ["Delete this thread?", "删除这个会话？"],
   deleteNote: ["This cannot be undone.", "此操作无法撤销。"],
@@ -142,10 +141,10 @@ const WORDS = {
   "about.writer": ["The outline comes first, and then fills up section by section.", "先列大纲，再逐节写完。"],
   "first.agent": ["Write a message", "输入消息"],
   "first.roleplay": ["Describe the task", "描述任务"],
-  "first.writer": ["Name the topic", "输入主题"],
+  "first.writer": ["What is the book about?", "这本书写什么？"],
   "later.agent": ["Write a message", "输入消息"],
   "later.roleplay": ["Give an instruction of your own", "亲自下一条指令"],
-  "later.writer": ["Ask for one more chapter", "再加一章，写些什么？"],
+  "later.writer": ["Say what to write or change", "说说要写什么、改什么"],
 
   human: ["You", "你"],
   ai: ["Assistant", "助手"],
@@ -199,7 +198,6 @@ const WORDS = {
 
   approval: ["Run {}?", "运行 {}？"],
   review: ["This text waits for your review", "这段文字等待你审核"],
-  outline: ["Write the book to this outline?", "按这份大纲写吗？"],
   instruction: ["Your instruction", "你的指令"],
   choice: ["Choose a reply", "选择一个回复"],
   question: ["The run waits for your answer", "运行正在等待你的回答"],
@@ -226,15 +224,6 @@ const WORDS = {
   "fault.no_instruction": ["gave no instruction", "没有给出指令"],
   "fault.loop": ["went round in circles", "原地打转"],
 
-  kind: ["Kind", "类型"],
-  auto: ["By the topic", "依主题而定"],
-  tutorial: ["Tutorial", "教程"],
-  novel: ["Novel", "小说"],
-  length: ["Length in words", "字数"],
-  review_outline: ["Review the outline", "先审大纲"],
-  progress: ["{} of {} sections written", "已写 {} / {} 节"],
-  words: ["{} words", "{} 字"],
-  writing: ["writing…", "正在写…"],
 
   "end.task_done": ["The task is done.", "任务已完成。"],
   "end.playStopped": ["The play was stopped.", "对话已停止。"],
@@ -256,6 +245,7 @@ const WORDS = {
 
 export const chinese = /^zh\b/i.test(navigator.language);
 export const language = chinese ? navigator.language : "en";
+export const addWords = (prefix, more) => Object.keys(more).forEach((key) => (WORDS[`${prefix}.${key}`] = more[key]));
 export const known = (key) => Object.hasOwn(WORDS, key);
 
 /** A phrase, with each `{}` filled in turn. A key with no phrase is shown as it is. */
