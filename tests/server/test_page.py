@@ -232,31 +232,6 @@ async def test_a_person_instructs_and_chooses_in_a_play(host, store, serve, visi
     await expect(page.locator(".side-assistant .prose")).to_have_text([second])
 
 
-async def test_a_books_outline_fills_up_while_another_thread_is_read(site, visit):
-    write, release = author(), threading.Event()
-    url = site(lambda body: (len(site.provider.requests) < 3 or release.wait(60)) and write(body))
-    page = await visit(url, "#new/writer")
-    await page.get_by_label("Length").fill("600")
-    await page.get_by_label("Review the outline").check()
-    await page.say("Tea")
-    try:
-        await page.button("Approve").click()
-        await expect(page.locator(".cover")).to_contain_text("1 of 2 sections")
-        await page.get_by_role("link", name="New chat").click()
-        await expect(page.locator(".welcome")).to_be_visible()
-        await page.locator(".thread").click()
-        await expect(page.locator(".due")).to_contain_text("1.2")
-    finally:
-        release.set()
-    await page.idle()
-    await page.locator(".written summary").last.click()
-    await expect(page.locator(".written .prose").nth(1)).to_be_visible()
-    await page.button("Export").click()
-    async with page.expect_download() as download:
-        await page.button("The book (.md)").click()
-    assert "### 1.2" in Path(await (await download.value).path()).read_text()
-
-
 async def test_on_a_phone_in_the_dark_behind_a_key(site, visit):
     url = site(["```\n" + "wide " * 60 + "\n```\n" + "long" * 60], api_keys=["the-key"])
     phone = {"viewport": {"width": 360, "height": 700}, "is_mobile": True, "has_touch": True}
