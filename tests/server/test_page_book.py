@@ -52,8 +52,8 @@ def desk(site, visit):
     return Desk(site, visit)
 
 
-def writing(title):
-    return f"to write now is Chapter {['Ebb', 'Flood', 'Calm'].index(title) + 1}"
+def writing(chapter):
+    return f"to write now is {chapter}"
 
 
 async def tab(page, name):
@@ -139,7 +139,7 @@ async def test_a_question_is_answered_with_one_tap(desk):
 
 async def test_text_appears_as_it_is_written_and_goes_on_when_the_tab_is_closed(desk, held, visit):
     rest = " ".join(f"wave{number}" for number in range(34)) + "."
-    desk.answers[writing("Flood")] = step = held("🌊 The tide <b>rose</b>.\nIt was cold.\n", rest)
+    desk.answers[writing(2)] = step = held("🌊 The tide <b>rose</b>.\nIt was cold.\n", rest)
     page = await desk.open(ORDER | {"review_outline": True})
     await page.button("Go on").click()
     for _ in range(2):
@@ -166,7 +166,7 @@ async def test_an_unfinished_book_is_downloaded_as_it_is_shown_and_goes_on(desk)
     assert (name, path.read_text("utf-8").strip().split("\n\n")) == ("雨城：上 下.txt", shown)
     with (await downloaded(page, "docx"))[1].open("rb") as file:
         assert [each.text for each in docx.Document(file).paragraphs][-4:] == shown[1:]
-    desk.answers[writing("Calm")] = Failure(402)
+    desk.answers[writing(3)] = Failure(402)
     await page.button("Go on").click()
     await expect(page.locator(".failure")).to_be_in_viewport()
     await page.button("Go on").click()
@@ -227,7 +227,7 @@ async def test_outline_edits_survive_a_reload_another_thread_and_a_failed_approv
 
 
 async def test_the_outline_is_changed_while_the_book_is_written(desk, held):
-    desk.answers[writing("Flood")] = held("The tide rose.\n")
+    desk.answers[writing(2)] = held("The tide rose.\n")
     page = await desk.open(ORDER | {"review_outline": True})
     await page.button("Approve").click()
     await expect(page.button("Writing: Chapter 2")).to_be_visible()
@@ -295,7 +295,7 @@ async def test_a_manuscript_is_read_with_progress_and_stays_as_it_is(desk, held)
     await expect(page.locator(".written h3").last).to_contain_text("第三章")
     assert (await downloaded(page, "txt"))[1].read_bytes().decode().startswith(own)
     await tab(page, "Cast")
-    await expect(page.locator(".person")).to_contain_text("沈默")
+    await expect(page.locator(".person").first).to_contain_text("沈默")
 
 
 async def test_a_tutorial_has_sections_and_a_search_hit_opens_its_own(desk):
@@ -314,7 +314,7 @@ async def test_a_tutorial_has_sections_and_a_search_hit_opens_its_own(desk):
 async def test_no_part_breaks_a_rule_and_recurring_phrases_are_listed(desk, device):
     await check(await desk.open(**device))
     usual, tic = author(), " A shiver ran down her spine like cold water."
-    desk.answers |= {writing(title): lambda body: usual(body) + tic for title in ("Ebb", "Flood", "Calm")}
+    desk.answers |= {writing(chapter): lambda body: usual(body) + tic for chapter in (1, 2, 3)}
     page = await desk.open(ORDER | {"length": 300}, {"cast": [{"name": "Mara", "relations": "Tom's aunt"}]}, **device)
     for part in await page.locator("#book-tabs button").all():
         await part.click()
