@@ -93,3 +93,89 @@ def test_the_command_ends_with_an_account_and_a_dry_run_gives_only_that(store):
     assert (CliRunner().invoke(app, [*command, "--dry-run"]).stdout, store.threads()) == (account, [])
     done = CliRunner().invoke(app, command)
     assert (done.stdout, done.stderr, texts(store, "t-2")) == ("t-1\nt-2\n", account, ["안녕", "네"])
+
+
+def test_words_that_an_earlier_branch_had_too_do_not_hide_the_change(store):
+    import_file(store, export(chat("a", "One", "1", "Go on", "Old")), thread_id="t")
+    store.append("t", "Said here")
+    import_file(store, export(chat("a", "One", "Eins", "Go on", "New", day=2)))
+    assert texts(store, "t") == ["One", "1", "Go on", "Old", "Said here", "Eins", "Go on", "New"]
+
+
+def test_a_dry_run_and_the_list_of_threads_know_which_export_is_newer(store):
+    import_file(store, export(chat("a", "One", "1")), thread_id="t")
+    import_file(store, export(chat("a", "One", "Eins", day=5)))
+    assert import_file(store, export(chat("a", "One", "Un", day=3)), dry_run=True).updated == []
+    assert [info.updated.day for info in store.threads()] == [5]
+
+
+def rows(*texts, session="1"):
+    return export(*({"session_id": session, "role": r, "content": t} for r, t in map(str.split, texts)))
+
+
+def test_a_later_log_replaces_nothing(store):
+    import_file(store, rows("user Hi", "assistant Yes", "user Tea"), thread_id="t")
+    import_file(store, rows("user Hi", "assistant No"))
+    assert texts(store, "t") == ["Hi", "Yes", "Tea", "No"]
+
+
+def test_sessions_that_share_only_an_id_and_a_system_prompt_stay_apart(store):
+    assert [len(import_file(store, rows("system Brief", f"user {word}")).new) for word in ("Tea", "Bees")] == [1, 1]
+
+
+def tavern(*texts, **metadata):
+    lines = [{"name": "Cat", "mes": text, "send_date": f"2025-03-01T09:0{at}:00Z"} for at, text in enumerate(texts)]
+    return export({"chat_metadata": metadata}, *lines)
+
+
+def test_a_branch_of_a_sillytavern_chat_does_not_replace_the_chat(store):
+    import_file(store, tavern("Hello", "Tea"), thread_id="chat")
+    import_file(store, tavern("Hello", "Milk", main_chat="Cat - 1"), thread_id="branch")
+    assert (texts(store, "chat"), texts(store, "branch")) == (["Hello", "Tea"], ["Hello", "Milk"])
+
+
+def test_a_newer_csv_of_sessions_adds_only_what_is_new(store):
+    head, old = "session_id,role,content,time\n", "s,assistant,答,2025-03-02\ns,user,问,2025-03-01\n"
+    import_file(store, io.BytesIO(f"{head}{old}".encode()), thread_id="t")
+    result = import_file(store, io.BytesIO(f"{head}s,user,再问,2025-03-03\n{old}".encode()))
+    assert (result.new, texts(store, "t")) == ([], ["问", "答", "再问"])
+
+
+def test_ai_society_is_imported_once(store):
+    play = {"id": "001_002_003", "specified_task": "Bake", "message_1": {"role_type": "USER", "content": "Knead"}}
+    assert [len(import_file(store, export(play)).new) for _ in range(2)] == [1, 0]
+
+
+def test_two_versions_of_a_conversation_in_one_file_are_reported(store):
+    result = import_file(store, export(chat("a", "One", "1"), chat("a", "One", "Eins")))
+    assert result.left_out == {"another version of a conversation with the same id": 1}
+
+
+def timed(*turns):
+    """Each turn is a text and its day."""
+    messages = [chat("a", *[text] * (at + 1), day=day)["chat_messages"][at] for at, (text, day) in enumerate(turns)]
+    return export({"uuid": "a", "chat_messages": messages})
+
+
+@pytest.mark.parametrize("ending", [[], [("New", 3)]])
+def test_words_of_an_abandoned_branch_are_new_when_they_are_said_again(store, ending):
+    versions = [[("One", 1), ("1", 1), ("Go on", 1)], [("One", 1), ("Eins", 2)]]
+    versions.append([*versions[1], ("Go on", 3), *ending])
+    for turns in versions:
+        import_file(store, timed(*turns), thread_id="t")
+    assert [import_file(store, timed(*turns)).unchanged for turns in versions] == [1, 1, 1]
+    assert texts(store, "t") == [text for text, _ in versions[2]]
+    store.forget("t", store.messages("t")[2].id)
+    import_file(store, timed(*versions[2], ("More", 4)))
+    assert texts(store, "t") == ["One", "Eins", *(text for text, _ in ending), "More"]
+
+
+def test_the_same_words_in_another_place_are_no_common_start(store):
+    for turns in ([("One", 1)], [("Ok", 2), ("Yes", 2)], [("One", 1), ("Yes", 3), ("Ok", 3)]):
+        import_file(store, timed(*turns), thread_id="t")
+    assert texts(store, "t") == ["One", "Yes", "Ok"]
+
+
+def test_a_log_that_is_imported_under_another_id_makes_new_threads(store):
+    Path("log.csv").write_text("session_id,role,content\ns,user,Hi\ns,assistant,Hello\n")
+    assert [import_file(store, "log.csv", thread_id=name).new for name in "aba"] == [["a"], ["b"], []]
