@@ -113,6 +113,9 @@ async def test_a_refused_order_keeps_its_fields_and_the_book_gets_its_own_title(
     await expect(page.locator(".meter")).to_contain_text(re.compile(r"3 of 3.*1\d\d of 150 words"))
     await expect(page.locator("#title")).to_have_text("Salt")
     await expect(page.locator(".thread")).to_contain_text("Salt")
+    await page.say("add 200 chapters")
+    await expect(page.locator(".failure")).to_contain_text("at most 5,000")
+    await expect(page.locator("#text")).to_have_value("add 200 chapters")
     assert "Told by the dog." in desk.prompts[0]
     await page.get_by_role("link", name="New book").click()
     await expect(page.get_by_label("Chapters")).to_have_value("")
@@ -188,6 +191,7 @@ async def test_chapters_are_rewritten_inserted_edited_and_deleted_and_that_is_un
     assert (await texts(page))[1::2] == [one, three]
     await page.button("Edit: Chapter 2").click()
     await page.get_by_role("textbox", name="Chapter 2").fill("My own words.")
+    await page.button("Edit: Chapter 2").click()
     await page.button("Delete: Chapter 1").click()
     await confirm(page, "Delete")
     await expect(page.get_by_role("textbox", name="Chapter 1")).to_have_value("My own words.")  # it follows its chapter
@@ -203,6 +207,7 @@ async def test_chapters_are_rewritten_inserted_edited_and_deleted_and_that_is_un
 async def test_outline_edits_survive_a_reload_another_thread_and_a_failed_approval(desk):
     page = await desk.open(ORDER | {"review_outline": True})
     field = page.get_by_role("textbox", name="Outline")
+    await expect(page.locator("#book-status")).to_contain_text("Understood: A novel, 3 chapters")
     await field.fill('{"chapters": [')
     await page.reload()
     await page.get_by_role("link", name="New chat").click()

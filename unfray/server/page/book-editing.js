@@ -39,14 +39,16 @@ export class Edit {
   }
 
   set(value) {
-    writeDraft(this.key, { original: this.draft?.original ?? this.stored, value });
+    const { draft } = this;
+    writeDraft(this.key, { original: draft?.original ?? this.stored, value });
+    if (!draft) this.thread.changed(this.thread);
   }
 
   /** `start()` starts a run with the value, and gives whether the server took it. */
   async send(start) {
-    if (!(await start()) || !this.draft) return;
-    const { stored, thread } = this;
-    writeDraft(this.key, { original: stored, value: this.value, sentIn: thread.run.run_id });
+    const { stored, thread, value } = this;
+    if (!(await start()) || !this.draft || this.value !== value) return; // more may have been typed meanwhile
+    writeDraft(this.key, { original: stored, value, sentIn: thread.run.run_id });
     thread.changed(thread);
   }
 
@@ -58,7 +60,7 @@ export class Edit {
 
   button(label) {
     const onclick = () => {
-      this.set(this.stored);
+      this.set(this.value);
       drawLog(this.thread);
       const editor = $("log").querySelector(`[data-edit="${CSS.escape(this.name)}"]`);
       editor.querySelector("input, textarea, button").focus({ preventScroll: true });
@@ -93,7 +95,7 @@ export class Edit {
         };
         form.firstChild.disabled = isSent || Boolean(main && thread.running);
         const buttons = () => [
-          h("button", { type: "reset" }, t(main ? "book.discard" : "cancel")),
+          draft && h("button", { type: "reset" }, t(main ? "book.discard" : "cancel")),
           h("button.primary", {}, label),
         ];
         // The fields stay as they are for as long as they start from the same value.
@@ -101,7 +103,7 @@ export class Edit {
         sync(form.firstChild, [
           { key: "fields", from: [original, discarded], make: () => h("div.fields", {}, fields(this.value, set)) },
           remark && { key: remark, make: () => h(isStale ? "p.remark.warning" : "p.remark", {}, remark) },
-          { key: label, make: () => h("div.buttons", {}, buttons()) },
+          { key: label, from: [Boolean(draft)], make: () => h("div.buttons", {}, buttons()) },
         ]);
       },
     };

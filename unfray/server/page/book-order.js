@@ -22,12 +22,12 @@ const keepManuscript = (key, file) => writeDraft(`${key}/manuscript`, file, file
 
 /** The order's fields, as input that goes with a message. `said` is that message, which a refusal gives back. */
 export function orderInput(thread, said) {
-  if (thread.view !== "writer" || thread.book.data) return {};
+  if (thread.view !== "writer") return {};
+  writeDraft(`${ownKey(thread)}/sent`, { said, wasNew: thread.fresh });
+  if (!isOrdering(thread)) return {};
   const [fields, manuscript] = [fieldsOf(thread), manuscriptOf(thread)];
   writeDraft(ownKey(thread), fields);
   keepManuscript(ownKey(thread), manuscript);
-  writeDraft(`${ownKey(thread)}/sent`, { said, wasNew: thread.fresh });
-  if (!isOrdering(thread)) return {};
   return {
     ...Object.fromEntries(NUMBERS.map((name) => [name, fields[name] ? Number(fields[name]) : null])),
     kind: fields.kind || null,
@@ -38,16 +38,23 @@ export function orderInput(thread, said) {
   };
 }
 
-/** Drop the drafts that are spent, and put the words of a refused order back into the box. */
+function drop(key) {
+  for (const name of [key, `${key}/manuscript`]) if (readDraft(name)) writeDraft(name, null);
+}
+
+/** Drop the drafts that are spent. A message that the writer refuses leaves the thread, and goes into the box. */
 export function settleOrder(thread) {
   const key = `${ownKey(thread)}/sent`;
   const sent = readDraft(key);
+  if (thread.book.data) drop(ownKey(thread));
   if (!sent || thread.fresh) return;
-  const spent = [sent.wasNew && NEW, thread.book.data && ownKey(thread)].filter(Boolean);
-  for (const each of spent) for (const name of [each, `${each}/manuscript`]) writeDraft(name, null);
-  const isOver = thread.stored && !thread.running;
-  if (spent.length || isOver) writeDraft(key, isOver || thread.book.data ? null : { said: sent.said });
-  if (!isOver || !isOrdering(thread) || $("text").value) return;
+  if (sent.wasNew) {
+    drop(NEW);
+    writeDraft(key, { said: sent.said });
+  }
+  if (!thread.stored || thread.running) return;
+  writeDraft(key, null);
+  if (thread.run?.code !== "bad_input" || $("text").value) return;
   $("text").value = sent.said;
   $("text").dispatchEvent(new Event("input", { bubbles: true }));
 }

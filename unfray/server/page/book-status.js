@@ -6,7 +6,6 @@ import { nameOf, sectionLink } from "./book-tabs.js";
 import { $, h, iconButton, sync } from "./dom.js";
 import { readDraft, writeDraft } from "./drafts.js";
 import { errorCard, Failure } from "./errors.js";
-import { markdown } from "./markdown.js";
 import { randomId } from "./thread.js";
 import { waitingItem } from "./waiting.js";
 import { t } from "./words.js";
@@ -58,12 +57,13 @@ function newsItem(thread) {
     return item("affected", [], () => card(body(), answerButtons(thread, said.answers, labels)));
   }
   if (!thread.running && said.reply) {
-    return item("reply", [said.reply], () => card(markdown(said.reply), answerButtons(thread, said.answers)));
+    const make = () => card(h("p.plain", {}, said.reply), answerButtons(thread, said.answers));
+    return item("reply", [said.reply], make);
   }
   const understood = !(thread.running && data.next_step === "understand") && said.understood;
-  const text = thread.cutOff ? t(thread.stopped ? "interrupted" : "unfinished") : understood;
-  const line = () => h("p.remark", {}, thread.cutOff ? text : t("book.understood", text));
-  return text && item("understood", [text], () => h("div.news.brief-news", {}, line(), dismiss()));
+  const ending = thread.cutOff && !reviewOf(thread) && t(thread.stopped ? "interrupted" : "unfinished");
+  const text = ending || (understood && t("book.understood", understood));
+  return text && item("understood", [text], () => h("div.news.brief-news", {}, h("p.remark", {}, text), dismiss()));
 }
 
 /** What it is doing now, and why that takes its time. */

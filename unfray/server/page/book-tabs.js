@@ -3,7 +3,7 @@
 import { $, h, sync } from "./dom.js";
 import { readDraft, writeDraft } from "./drafts.js";
 import { drawLog } from "./log.js";
-import { readAddress } from "./route.js";
+import { readAddress, threadAddress } from "./route.js";
 import { toEnd } from "./scroll.js";
 import { t } from "./words.js";
 
@@ -31,6 +31,7 @@ export function tabOf(thread) {
 
 export function showTab(thread, tab) {
   tops.set(`${thread.id}/${tabOf(thread)}`, $("scroller").scrollTop);
+  history.replaceState(history.state, "", threadAddress(thread.id)); // no longer at a search hit
   writeDraft(keyOf(thread), { tab, isUnderReview: thread.book.data.is_under_review });
   drawLog(thread);
   if (tab === "messages") toEnd();
