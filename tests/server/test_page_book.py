@@ -141,7 +141,7 @@ async def test_a_question_is_answered_with_one_tap(desk):
 
 
 async def test_text_appears_as_it_is_written_and_goes_on_when_the_tab_is_closed(desk, held, visit):
-    rest = " ".join(f"wave{number}" for number in range(34)) + "."
+    rest = " ".join(f"wave{number}" for number in range(28)) + "."
     desk.answers[writing(2)] = step = held("🌊 The tide <b>rose</b>.\nIt was cold.\n", rest)
     page = await desk.open(ORDER | {"review_outline": True})
     await page.button("Go on").click()
@@ -318,8 +318,8 @@ async def test_a_tutorial_has_sections_and_a_search_hit_opens_its_own(desk):
 @pytest.mark.parametrize("device", [{"color_scheme": "light"}, {"color_scheme": "dark", "locale": "zh-CN", **PHONE}])
 async def test_no_part_breaks_a_rule_and_recurring_phrases_are_listed(desk, device):
     await check(await desk.open(**device))
-    usual, tic = author(), " A shiver ran down her spine like cold water."
-    desk.answers |= {writing(chapter): lambda body: usual(body) + tic for chapter in (1, 2, 3)}
+    usual, tic = author(0.8), " A shiver ran down her spine like cold water."
+    desk.answers |= {writing(chapter): lambda body: tic + usual(body) + tic for chapter in (1, 2, 3)}
     page = await desk.open(ORDER | {"length": 300}, {"cast": [{"name": "Mara", "relations": "Tom's aunt"}]}, **device)
     for part in await page.locator("#book-tabs button").all():
         await part.click()

@@ -8,6 +8,7 @@ import { patch } from "./markdown-nodes.js";
 import { drawMarkdown } from "./markdown.js";
 import { t } from "./words.js";
 
+const LONG = 20_000; // words. In a longer book, only the sections near the screen are laid out
 const TAGS = /^(p|blockquote|hr|em|strong|code|s)$/;
 
 /** The server's HTML is read in a document of its own. Only its text and a few bare tags reach the page. */
@@ -64,6 +65,8 @@ function sectionItem(thread, section, { opens, isBegun, look }) {
       node.classList.add("book-section", look.class);
       node.classList.toggle("written", Boolean(digest));
       node.classList.toggle("due", draft !== null);
+      node.classList.toggle("lazy", Boolean(digest) && thread.book.data.length > LONG && !edit.draft);
+      node.style.setProperty("--words", section.length);
       if (digest) node.dataset.position = position;
       else delete node.dataset.position;
       sync(node, [
