@@ -139,7 +139,9 @@ export class Thread {
   }
 
   stop() {
-    if (this.running) this.#attempt(() => this.run?.status === "running" && post(["threads", this.id, "cancel"]));
+    const cancel = async () => this.run?.status === "running" && post(["threads", this.id, "cancel"]);
+    if (this.#sending) this.#attempt(cancel);
+    else cancel().catch((error) => this.fail(error)); // not in turn: reading a long book takes its time
   }
 
   async forget(messageId) {
