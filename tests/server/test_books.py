@@ -39,7 +39,9 @@ def test_sections_come_in_the_books_order_and_texts_only_where_they_are_asked_fo
     assert client.get("/threads").json()[0]["title"] == book["title"] == "雨城"
 
 
-@pytest.mark.parametrize("order", ["A story in 2 chapters of 100 words each, 900 words in all", "小说，共2章，每章100字，共900字"])
+@pytest.mark.parametrize(
+    "order", ["A story in 2 chapters of 100 words each, 900 words in all", "小说，共2章，每章100字，共900字"]
+)
 def test_each_answer_to_a_question_is_understood(client, order):
     asked = client.run(order)
     assert asked["book"] is None and "900" in asked["reply"]
@@ -49,7 +51,8 @@ def test_each_answer_to_a_question_is_understood(client, order):
 
 
 @pytest.mark.parametrize(
-    ("title", "name"), [("雨城：上/下", "雨城：上 下"), ('../a"b\r\nX: y', "a b X y"), ("?", "book"), ("雨" * 99, "雨" * 60)]
+    ("title", "name"),
+    [("雨城：上/下", "雨城：上 下"), ('../a"b\r\nX: y', "a b X y"), ("?", "book"), ("雨" * 99, "雨" * 60)],
 )
 def test_a_files_name_is_the_title_as_far_as_that_is_safe(client, title, name):
     client.run({"topic": "雨", "length": 100, "outline": {"title": title, "chapters": [{"title": "一"}]}})

@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import re
-import threading
 from pathlib import Path
 
 import httpx
