@@ -553,7 +553,8 @@ def test_a_book_loses_the_message_that_ordered_it(store):
     graph = create_writer(ScriptedModel(author()), checkpointer=store)
     graph.invoke({"messages": [secret("A tutorial on marzipan, in 300 words")], "review_outline": True}, thread())
     store.forget("t", "s")
-    assert store.info("t").title == "(forgotten)"
+    order = store.state("t")["order"]
+    assert (order["topic"], store.info("t").title) == ("(forgotten)", order["outline"]["title"])
     assert graph.invoke({}, thread())["stop_reason"] == "paused"
     assert "document" in graph.invoke(Command(resume="approve"), thread())
 

@@ -8,6 +8,7 @@ import pytest
 from langgraph.types import Command, interrupt
 
 from unfray import Action, Role, Team, ThreadStore, create_agent, create_roleplay, create_writer
+from unfray.server.book_view import view_of
 from unfray.testing import ScriptedModel, author
 
 DONE = "<CAMEL_TASK_DONE>"
@@ -101,8 +102,8 @@ def test_each_is_listed_with_its_kind_and_title(old):
         "team": ("team", "m0"),
         "queued": ("team", "SQL"),
         "interrupted": ("team", "Delete it"),
-        "outlined": ("writer", "MySQL 入门"),
-        "half written": ("writer", "A lighthouse"),
+        "outlined": ("writer", "僭姘冶"),
+        "half written": ("writer", "oekm ttke rrak"),  # a book has its own title
         "play": ("roleplay", "Build a price feed"),
         "approval": ("agent", "Pay Ann"),
         "review": ("agent", "Tell me"),
@@ -188,3 +189,9 @@ def test_a_released_book_can_be_revised_and_the_change_undone(old):
     before = graph.invoke(None, book)["document"]
     assert len(graph.invoke({"messages": ["delete chapter 1"]}, book)["report"]) == 3
     assert graph.invoke({"undo": True}, book)["document"] == before
+
+
+def test_a_book_is_shown_on_the_page(old):
+    outlined, begun = (view_of(old.state(name), None)["book"] for name in ("outlined", "half written"))
+    assert outlined["is_under_review"] and not outlined["length"]
+    assert begun["sections"][0]["html"].startswith("<p>") and begun["sections"][-1]["is_due"]

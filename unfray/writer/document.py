@@ -46,7 +46,7 @@ def markdown_headings(book: Book) -> Iterator[tuple[str, Slot | None]]:
 def download(book: Book, format: Format) -> bytes:
     """An author's own manuscript stays verbatim as text and as Markdown."""
     if book.opening is not None and format in ("md", "txt"):
-        return well_formed(document_of(book)).encode()
+        return str(well_formed(document_of(book))).encode()
     return converted(book.title, markdown_of(book), format, chinese=book.is_chinese, prose=book.kind == "novel")
 
 
