@@ -300,7 +300,7 @@ async def test_a_manuscript_is_read_with_progress_and_stays_as_it_is(desk, held)
     await expect(page.locator(".written h3").last).to_contain_text("第三章")
     assert (await downloaded(page, "txt"))[1].read_bytes().decode().startswith(own)
     await tab(page, "Cast")
-    await expect(page.locator(".person").first).to_contain_text("沈默")
+    await expect(page.locator(".person h3")).to_contain_text(["沈默"])
 
 
 async def test_a_tutorial_has_sections_and_a_search_hit_opens_its_own(desk):
