@@ -1,8 +1,10 @@
 """CPU and disk by turn, for unfray and its peers, interleaved in one run.
 
-Run: python benchmarks/peers/compare.py DATA [--turns 1000] [--long 10000] [--plot docs/cost.svg]
+Run: python benchmarks/peers/compare.py DATA [--turns 1000] [--long 10000] [--forms sync async]
+     [--plot docs/cost.svg]
 A turn is a 200-character message, one tool call with a 1 kB result, and a 400-character answer, from a scripted
 server in this process. Each contender is a process of its own, and its CPU time is what counts.
+Each runtime runs twice, in its sync form and in its async form. The plot shows the first form.
 """
 
 import argparse
@@ -23,6 +25,7 @@ from plot import draw
 
 HERE, BLOCK, PATIENCE = Path(__file__).parent, 20, 60  # a contender is stopped after this many seconds of CPU
 PEERS = ["bare-http", "openai-agents", "agno", "langchain", "deepagents"]
+FORMS = {"sync": "", "async": "-async"}  # the ending of a contender's name
 TEXT_OF_A_TURN = 200 + 40 + 1000 + 400
 
 
@@ -53,13 +56,26 @@ class Provider(BaseHTTPRequestHandler):
         pass
 
 
+def start_provider(data: Path) -> None:
+    global PROSE, URL
+    talks = [sample["conversation"] for sample in json.loads((data / "locomo/conversations.json").read_bytes())]
+    PROSE = " ".join(t["text"] for talk in talks for turns in talk.values() if isinstance(turns, list) for t in turns)
+    URL = serve(Provider)
+
+
+def serve(provider: type[BaseHTTPRequestHandler]) -> str:
+    server = ThreadingHTTPServer(("127.0.0.1", 0), provider)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    return f"http://127.0.0.1:{server.server_port}"
+
+
 class Contender:
-    def __init__(self, name: str, python: object, db: Path) -> None:
+    def __init__(self, name: str, python: object, db: Path, script: str = "contender.py") -> None:
         self.name, self.db = name, db
         self.times: list[float] = []
         self.disk: dict[int, float] = {}
         self.memory: dict[int, float] = {}
-        command = [str(python), HERE / "contender.py", name, f"{URL}/{name}/v1", db]
+        command = [str(python), HERE / script, name, f"{URL}/{name}/v1", db]
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
     def take(self, turns: int) -> "Contender":
@@ -92,22 +108,26 @@ def peers_python() -> Path:
     return python
 
 
-def race(folder: Path, turns: int, peers: list[str]) -> list[Contender]:
+def race(folder: Path, turns: int, peers: list[str], forms: list[str]) -> list[Contender]:
     field = [
-        Contender(name, peers_python() if name in PEERS else sys.executable, folder / name)
+        Contender(name + FORMS[form], peers_python() if name in PEERS else sys.executable, folder / f"{name}-{form}")
+        for form in forms
         for name in ("unfray", *peers)
     ]
     for _ in range(turns // BLOCK):
         for each in field:
             if sum(each.times) < PATIENCE:
                 each.take(BLOCK)
-    print(f"| Runtime | ms at turn 100 | ms at turn {turns:,} | Disk ÷ text |\n|---|---|---|---|")
+    print(f"| Runtime | ms at turn 100 | ms at turn {turns:,} | unfray ÷ it | Disk ÷ text |\n|---|---|---|---|---|")
     for each in field:
         last = len(each.end().times)
+        if each.name.startswith("unfray"):
+            ours = each
         late = f"{each.cpu(last):.1f}" + f" at turn {last}" * (last < turns)
         disk = each.db.stat().st_size / last / TEXT_OF_A_TURN if each.db.exists() else 0
-        print(f"| {each.name} | {each.cpu(100):.1f} | {late} | {disk:.1f} |")
-    return field
+        both = min(last, len(ours.times))
+        print(f"| {each.name} | {each.cpu(100):.1f} | {late} | {ours.cpu(both) / each.cpu(both):.2f} | {disk:.1f} |")
+    return field[: 1 + len(peers)]
 
 
 def endure(folder: Path, turns: int) -> None:
@@ -147,15 +167,12 @@ if __name__ == "__main__":
     parser.add_argument("--turns", type=int, default=1000)
     parser.add_argument("--long", type=int, default=10_000, help="0 leaves out the long thread and start-up")
     parser.add_argument("--peers", nargs="*", default=PEERS, choices=PEERS)
+    parser.add_argument("--forms", nargs="+", default=list(FORMS), choices=FORMS)
     parser.add_argument("--plot", type=Path)
     given = parser.parse_args()
-    talks = [sample["conversation"] for sample in json.loads((given.data / "locomo/conversations.json").read_bytes())]
-    PROSE = " ".join(t["text"] for talk in talks for turns in talk.values() if isinstance(turns, list) for t in turns)
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Provider)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    URL = f"http://127.0.0.1:{server.server_port}"
+    start_provider(given.data)
     with tempfile.TemporaryDirectory() as scratch:
-        field = race(Path(scratch), given.turns, given.peers)
+        field = race(Path(scratch), given.turns, given.peers, given.forms)
         if given.plot:
             cpu = {each.name: {turn: each.cpu(turn) for turn in each.disk} for each in field}
             disk = {each.name: {turn: size / 1e6 for turn, size in each.disk.items() if size > 5000} for each in field}
