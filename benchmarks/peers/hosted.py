@@ -1,12 +1,12 @@
 """CPU for a late turn on one of LangGraph's own checkpointers: our agent beside LangChain's.
 
-Run: python benchmarks/peers/hosted.py DATA [--turns 2000] [--samples 8] [--savers sqlite memory]
+Run: python benchmarks/peers/hosted.py DATA [--turns 2000] [--samples 5] [--savers sqlite memory]
 The turn is that of compare.py. `SqliteSaver` writes the whole state at each step. `InMemorySaver` writes only the
 fields that changed, as `PostgresSaver` does, and Studio's checkpointer is built on it.
 
 The thread is seeded, since its real turns would take an hour. Each agent takes 30 real turns. Then copies of its
-first turn, with new words and ids, are put before them, and the measured turns are real again. LangChain's agent with
-summarisation has deleted its first turn by then and would delete the others, so nothing is added to its state.
+last turn, with new words and ids, are put before them, and the measured turns are real again. LangChain's agent with
+summarisation has deleted its first turns by then and would delete these too, so nothing is added to its state.
 """
 
 import argparse
@@ -53,7 +53,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--turns", type=int, default=2000)
-    parser.add_argument("--samples", type=int, default=8, help="How many turns are measured.")
+    parser.add_argument("--samples", type=int, default=5, help="How many turns are measured.")
     parser.add_argument("--savers", nargs="+", default=list(SAVERS), choices=SAVERS)
     parser.add_argument("--peers", nargs="*", default=list(AGENTS)[1:], choices=list(AGENTS)[1:])
     given = parser.parse_args()

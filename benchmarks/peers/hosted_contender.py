@@ -42,8 +42,10 @@ def seed(graph: Any, turns: list[list[str]]) -> None:
     """Put earlier turns before those of the latest checkpoint."""
     saved = graph.checkpointer.get_tuple(THREAD)
     values, versions = saved.checkpoint["channel_values"], saved.checkpoint["channel_versions"]
-    first = values["messages"][:4]
-    values["messages"][:0] = [message for texts in turns for message in copy_of(first, texts)]
+    if "fold" in values and not values["fold"]["to"]:
+        sys.exit("unfray has made no summary yet, so the earlier turns would not count as summarised.")
+    latest = values["messages"][-4:]
+    values["messages"][:0] = [message for texts in turns for message in copy_of(latest, texts)]
     graph.checkpointer.put(saved.parent_config, saved.checkpoint, saved.metadata, {"messages": versions["messages"]})
 
 
