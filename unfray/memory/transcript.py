@@ -53,7 +53,8 @@ def size_of(transcript: Transcript) -> int:
 
 def count_through(messages: Sequence[BaseMessage], message_id: str | None) -> int:
     """How many messages there are up to and including this one, or 0 if it is not among them."""
-    return next((at + 1 for at, message in enumerate(messages) if message.id == message_id), 0) if message_id else 0
+    counts = range(len(messages) if message_id else 0, 0, -1)  # a bookmark is near the end of a long thread
+    return next((count for count in counts if messages[count - 1].id == message_id), 0)
 
 
 @dataclass(frozen=True)

@@ -95,7 +95,7 @@ class ThreadGraph(CompiledStateGraph[Any, Any, Any, Any]):
             given = await self._input_for(given, turn, merged)
             options = self._options_for(options, given, merged)
             config = patch_configurable(
-                turn.starting_at(config) if turn else config, {RUN: run, KIND: kind_of_graph(self).name}
+                turn.for_run(config) if turn else config, {RUN: run, KIND: kind_of_graph(self).name}
             )
             if self.checkpointer is False:  # with its parent's "sync", LangGraph would wait for a save that never began
                 config = patch_configurable(config, {CONFIG_KEY_DURABILITY: "exit"})

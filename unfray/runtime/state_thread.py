@@ -15,6 +15,7 @@ from unfray.kinds import AGENT, KIND, kind_of
 from unfray.memory.state import fold_within
 from unfray.memory.transcript import Placed, StateTranscript, Transcript
 from unfray.runs import config_for
+from unfray.runtime.preloaded import PreloadedSaver
 from unfray.runtime.thread import Rewrite
 from unfray.store import locks
 from unfray.store.checkpoint import is_trigger
@@ -35,6 +36,9 @@ class StateThread:
         at = {"checkpoint_id": checkpoint_id} if checkpoint_id else {}
         config = config_for(self.id, checkpoint_ns=self.namespace, **at)
         return await call_sync_or_async(self.saver.get_tuple, self.saver.aget_tuple, config)
+
+    def preloaded(self, latest: CheckpointTuple) -> BaseCheckpointSaver[Any]:
+        return PreloadedSaver(self.saver, latest)
 
     async def messages(self, last: int | None = None) -> list[BaseMessage]:
         messages = _messages_of(await self.checkpoint())

@@ -32,6 +32,9 @@ class StoredThread:
     async def checkpoint(self, checkpoint_id: str | None = None) -> CheckpointTuple | None:
         return await offload(self._branch(checkpoint_id).checkpoint)
 
+    def preloaded(self, latest: CheckpointTuple) -> None:
+        """The state is small, and the store has a cache."""
+
     async def messages(self, last: int | None = None) -> list[BaseMessage]:
         return await offload(self.saver.messages, self.id, last=last)
 

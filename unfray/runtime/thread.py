@@ -37,6 +37,9 @@ class Thread(Protocol):
     async def checkpoint(self, checkpoint_id: str | None = None) -> CheckpointTuple | None:
         """To be read, and not changed."""
 
+    def preloaded(self, latest: CheckpointTuple) -> BaseCheckpointSaver[Any] | None:
+        """A checkpointer whose first read gives this checkpoint. None if reading it again costs little."""
+
     async def messages(self, last: int | None = None) -> list[BaseMessage]:
         """The whole transcript, or its `last` few."""
 

@@ -3,7 +3,7 @@
 import logging
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from typing import Any, cast
 
@@ -28,7 +28,7 @@ from unfray.runtime.resent import may_repeat, read_history
 from unfray.runtime.thread import Thread, is_unfinished
 from unfray.store.records import tools_writes
 from unfray.sync_bridge import call_sync_or_async, offload
-from unfray.upstream import CONFIG_KEY_CHECKPOINTER, NULL_TASK_ID
+from unfray.upstream import CONFIG_KEY_CHECKPOINTER, NULL_TASK_ID, patch_configurable
 
 log = logging.getLogger("unfray")
 
@@ -41,9 +41,10 @@ class Turn:
     kind: GraphKind
     thread: Thread
     checkpoint_id: str | None  # where the turn starts, if not at the thread's latest
+    _read: CheckpointTuple | None = field(default=None, init=False)  # what was just read, for its next reader
 
     async def load(self) -> CheckpointTuple | None:
-        saved = await self.thread.checkpoint(self.checkpoint_id)
+        saved = self._take_read() or await self.thread.checkpoint(self.checkpoint_id)
         if self.checkpoint_id and not saved:
             raise StoreError(
                 f"Thread {self.thread.id!r} has no checkpoint {self.checkpoint_id}. "
@@ -59,7 +60,7 @@ class Turn:
         if self.checkpoint_id:
             latest = await self.thread.checkpoint()
             if latest and latest.checkpoint["id"] == self.checkpoint_id:
-                self.checkpoint_id = None
+                self.checkpoint_id, self._read = None, latest
 
     def starting_at(self, config: RunnableConfig | None) -> RunnableConfig:
         """The caller's config, with the checkpoint at which the turn really starts."""
@@ -68,6 +69,13 @@ class Turn:
             return config
         rest = {name: value for name, value in given.items() if name != "checkpoint_id"}
         return {**config, "configurable": rest | ({"checkpoint_id": self.checkpoint_id} if self.checkpoint_id else {})}
+
+    def for_run(self, config: RunnableConfig | None) -> RunnableConfig:
+        """The config for LangGraph, after `open`. It spares a second reading of the checkpoint where that is dear."""
+        config, read = self.starting_at(config), self._take_read()
+        if read and not self.checkpoint_id and (saver := self.thread.preloaded(read)):
+            return patch_configurable(config, {CONFIG_KEY_CHECKPOINTER: saver})
+        return config
 
     async def open(self, given: Any, run_id: Any) -> Any:
         """The input for LangGraph: a state, a `Command`, or None to go on."""
@@ -120,6 +128,7 @@ class Turn:
             new, saved = await self._aligned(given["messages"], saved)
             given = given | {"messages": new}
         state = await self._admitted(given, saved)
+        self._read = saved
         if not (cut_off and saved):
             return state
         messages = state.get("messages", [])
@@ -199,6 +208,10 @@ class Turn:
     async def _put_writes(self, config: RunnableConfig, writes: list[tuple[str, Any]], task_id: str) -> None:
         saver = self.thread.saver
         await call_sync_or_async(saver.put_writes, saver.aput_writes, config, writes, task_id)
+
+    def _take_read(self) -> CheckpointTuple | None:
+        read, self._read = self._read, None
+        return read
 
     def _address(self) -> RunnableConfig:
         return config_for(self.thread.id, checkpoint_ns="", **{CONFIG_KEY_CHECKPOINTER: self.thread.saver})
