@@ -1,6 +1,6 @@
 """How much of the evidence for a question is in the request that the provider receives, for unfray and its peers?
 
-Run: python benchmarks/peers/recall.py DATA [SET ...] [--histories 25] [--questions 60]
+Run: python benchmarks/peers/recall.py DATA [SET ...] [--histories 20] [--questions 40]
 The data, the budget and the measure are those of benchmarks/recall.py, with each history in one thread. The sample is
 evenly spaced. Each runtime has the model, prompt and tool of contender.py, and is given the history by its own API.
 
@@ -133,8 +133,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("sets", nargs="*", metavar="SET", help=f"Any of {', '.join(SETS)}. All by default.")
-    parser.add_argument("--histories", type=int, default=25, help="At most, of each set.")
-    parser.add_argument("--questions", type=int, default=60, help="At most, of each set; but one for each history.")
+    parser.add_argument("--histories", type=int, default=20, help="At most, of each set.")
+    parser.add_argument("--questions", type=int, default=40, help="At most, of each set; but one for each history.")
     parser.add_argument("--peers", nargs="*", default=PEERS, choices=PEERS)
     given = parser.parse_args()
     url, names = f"{serve(Provider)}/v1", ["unfray", *given.peers]
