@@ -9,9 +9,9 @@ import inspect
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import suppress
 from contextvars import ContextVar, copy_context
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, NoReturn, ParamSpec, TypeVar, cast
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -21,13 +21,17 @@ _FIRST_GRACE = 0.25  # seconds in which cancelled work may tidy up, before it is
 _blocking = ContextVar("unfray_blocking", default=False)
 
 
-@contextmanager
-def _mode(blocking: bool) -> Iterator[None]:
-    token = _blocking.set(blocking)
-    try:
-        yield
-    finally:
-        _blocking.reset(token)
+class _Mode:
+    """Sets the mode for a block. A class, since each token passes through it, and `contextmanager` is slower."""
+
+    def __init__(self, *, blocking: bool) -> None:
+        self._blocking = blocking
+
+    def __enter__(self) -> None:
+        self._token = _blocking.set(self._blocking)
+
+    def __exit__(self, *_: object) -> None:
+        _blocking.reset(self._token)
 
 
 def is_blocking() -> bool:
@@ -37,7 +41,7 @@ def is_blocking() -> bool:
 
 def run_sync(work: Awaitable[T]) -> T:
     """Run a coroutine to its end in this thread."""
-    with _mode(blocking=True):
+    with _Mode(blocking=True):
         try:
             work.__await__().send(None)
         except StopIteration as done:
@@ -63,7 +67,7 @@ async def call_sync_or_async(
     """Call whichever of two twins, such as `invoke` and `ainvoke`, suits the caller."""
     if not is_blocking():
         return await waiting(*args, **kw)
-    with _mode(blocking=False):  # foreign code may start an event loop of its own
+    with _Mode(blocking=False):  # foreign code may start an event loop of its own
         return blocking(*args, **kw)
 
 
@@ -87,7 +91,7 @@ async def offload(work: Callable[P, T], *args: P.args, **kw: P.kwargs) -> T:
 
 async def call_user_code(work: Callable[..., T | Awaitable[T]], *args: Any) -> T:
     """Call a function that is not ours. It may be a coroutine that really waits, even under a sync caller."""
-    with _mode(blocking=False):
+    with _Mode(blocking=False):
         result = work(*args)
     if not inspect.isawaitable(result):
         return result
@@ -134,13 +138,18 @@ async def insistent(work: Awaitable[T]) -> T:
 
 async def watched(task: asyncio.Future[T], on_cancel: Callable[[asyncio.CancelledError], None]) -> T:
     """The task's result. A cancel goes to `on_cancel`, not to the task, and is raised once the task has ended."""
-    cancel = None
-    while not task.done():
-        try:
+    try:
+        if not task.done():
             await asyncio.wait([task])
-        except asyncio.CancelledError as error:
-            if cancel is None:
-                on_cancel(cancel := error)
-    if cancel is None:
-        return task.result()
-    raise cancel from None if task.cancelled() else task.exception()
+    except asyncio.CancelledError as cancel:
+        on_cancel(cancel)
+        await raise_when_done(cancel, task)
+    return task.result()
+
+
+async def raise_when_done(stop: BaseException, task: asyncio.Future[Any]) -> NoReturn:
+    """Raise `stop` once the task has ended, however often the caller is cancelled meanwhile."""
+    while not task.done():
+        with suppress(asyncio.CancelledError):
+            await asyncio.wait([task])
+    raise stop from None if task.cancelled() else task.exception()

@@ -4,6 +4,7 @@ Three subclasses also override their bases' private methods: `ThreadGraph`, `Com
 tests/test_upstream.py holds what we assume of each, so that an upgrade that changes one fails there.
 """
 
+import _signal as raw_signal  # type: ignore[import-not-found]  # `signal` without its enums, which cost much more
 from typing import Any
 
 from langchain_core.tracers._streaming import _StreamingCallbackHandler as StreamingCallbackHandler
@@ -27,6 +28,7 @@ from langgraph._internal._runnable import RunnableCallable
 from langgraph._internal._serde import build_serde_allowlist
 from langgraph.checkpoint.serde.types import _DeltaSnapshot as DeltaSnapshot
 from langgraph.graph.message import _messages_delta_reducer as messages_delta_reducer
+from langgraph.pregel._messages import StreamMessagesHandler
 
 __all__ = [
     "CONFIG_KEY_CHECKPOINTER",
@@ -44,6 +46,7 @@ __all__ = [
     "TASKS",
     "DeltaSnapshot",
     "RunnableCallable",
+    "StreamMessagesHandler",
     "StreamingCallbackHandler",
     "build_serde_allowlist",
     "ensure_config",
@@ -52,6 +55,7 @@ __all__ = [
     "messages_delta_reducer",
     "patch_configurable",
     "postgres_cursor",
+    "raw_signal",
     "uses_responses_api",
 ]
 

@@ -3,19 +3,22 @@
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass
+from typing import Any
 
 from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphBubbleUp
 
 from unfray.errors import Fault
-from unfray.messages.marks import calls_of, text_of
+from unfray.messages.marks import calls_of, reasoning_of, text_of
+from unfray.models.compatible import CompatibleChat
 from unfray.models.endings import NO_ENDING, broke_off, ending_of, filled_the_window
 from unfray.models.endpoint import Endpoint, Request, Schema
 from unfray.models.faults import Diagnosis, diagnose
 from unfray.models.lessons import Quirk
 from unfray.models.preview import OnText, Preview
-from unfray.models.relay import relay
+from unfray.models.redaction import is_observed
+from unfray.models.relay import Relay
 from unfray.models.reply import ReplyBuilder
 from unfray.runs import Cancelled, StopReason, run_of
 from unfray.sync_bridge import call_sync_or_async, stream_sync_or_async
@@ -43,53 +46,71 @@ async def attempt(reply: ReplyBuilder, options: Options, *, show: bool) -> AIMes
     endpoint, request, config = reply.endpoint, reply.request, options.config
     model, arguments = endpoint.bound(request, options.max_tokens, options.schema)
     preview = Preview(options.on_text, endpoint) if show and options.on_text else None
+    relay = Relay(endpoint.name, options.readers) if show and options.readers else None
+    run = run_of(config)
+
+    def to_show(text: str, thought: str) -> AIMessageChunk | None:
+        if preview:
+            preview.add(text, thought)
+        return reply.chunk(text, thought) if relay and not options.after_filter else None
+
+    def on_token(field: str, token: str) -> None:
+        run.check()
+        if (clean := to_show(*reply.add_token(field, token))) and relay:
+            relay.push(clean)
 
     async def received() -> AsyncGenerator[AIMessage, None]:
         if not options.streams(endpoint):
             whole = arguments | {"stream": False} if getattr(model, "streaming", False) else arguments
             yield await call_sync_or_async(model.invoke, model.ainvoke, request.messages, config, **whole)
             return
+        is_direct = (not relay or relay.can_push) and _may_bypass_langchain(model, config)
+        given = arguments | {"on_token": on_token} if is_direct else arguments
         try:
             async with aclosing(
-                stream_sync_or_async(model.stream, model.astream, request.messages, config, **arguments)
+                stream_sync_or_async(model.stream, model.astream, request.messages, config, **given)
             ) as stream:
                 async for raw in stream:
-                    run_of(config).check()
+                    run.check()
                     yield raw
         except Exception as error:  # a stream that breaks within a call is that call's fault: the model is told
             if isinstance(error, Cancelled) or not (reply.drafts or "No generation chunks" in str(error)):
                 raise
 
-    async def chunks(show: bool) -> AsyncGenerator[AIMessageChunk, None]:
+    async def chunks() -> AsyncGenerator[AIMessageChunk, None]:
         async with aclosing(received()) as raws:
             async for raw in raws:
                 reply.add(raw)
-                if preview:
-                    preview.add(raw)
-                if (
-                    show
-                    and not options.after_filter
-                    and isinstance(raw, AIMessageChunk)
-                    and (clean := reply.chunk(raw))
-                ):
-                    yield clean
+                if isinstance(raw, AIMessageChunk):
+                    if clean := to_show(text_of(raw), reasoning_of(raw)):
+                        yield clean
+                elif preview:
+                    preview.add(text_of(raw), reasoning_of(raw))
         message = reply.finish()
-        if show and not (reply.calls_in_text or _is_cut_short(reply, message) or _is_blocked(message, options)):
+        if relay and not (reply.calls_in_text or _is_cut_short(reply, message) or _is_blocked(message, options)):
             yield reply.last_chunk(message)
 
     try:
-        run_of(config).check()
-        if show and options.readers:
-            async with aclosing(chunks(show=True)) as shown:
-                await relay(shown, endpoint.name, options.readers)
+        run.check()
+        if relay:
+            async with aclosing(chunks()) as shown:
+                await relay.show(shown)
         else:
-            await anext(chunks(show=False), None)
+            await anext(chunks(), None)
     except (AssertionError, Cancelled, GraphBubbleUp):
         raise
     except Exception as error:
         return reply.message or diagnose(error)
     assert reply.message
     return reply.message
+
+
+def _may_bypass_langchain(model: Any, config: RunnableConfig) -> bool:
+    """Whether the model can hand us its tokens directly, and no handler or tracer would miss them."""
+    if type(model) is not CompatibleChat or model.disable_streaming or model.output_version == "v1":
+        return False
+    is_patched = hasattr(model.stream, "__wrapped__") or hasattr(model.astream, "__wrapped__")  # as some tracers do
+    return not (is_patched or model.callbacks or model.verbose or is_observed(config))
 
 
 def flaw_of(reply: ReplyBuilder, message: AIMessage, options: Options) -> Diagnosis | None:

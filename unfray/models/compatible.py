@@ -1,7 +1,7 @@
 """`ChatOpenAI`, made to get along with the servers that only resemble OpenAI's."""
 
 import uuid
-from collections.abc import AsyncIterator, Collection, Iterable, Iterator
+from collections.abc import AsyncIterator, Collection, Iterator
 from contextlib import aclosing
 from typing import Any, cast
 
@@ -17,7 +17,7 @@ from unfray.messages.convert import sort_calls, to_openai
 from unfray.messages.marks import REASONING_FIELDS, text_in, text_of
 from unfray.messages.media import media_kind, openai_block
 from unfray.models import responses
-from unfray.models.completions import choices_of, completion_in, tidied
+from unfray.models.completions import OnToken, choices_of, completion_in, tidied, token_in
 from unfray.models.connections import AnyLoopClient
 from unfray.models.endings import finish_reason, is_good
 from unfray.models.faults import BadReply
@@ -127,21 +127,32 @@ class CompatibleChat(ChatOpenAI):
         return await super()._agenerate(messages, stop, run_manager, **options)
 
     def _stream(
-        self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **options: Any
+        self,
+        messages: list[BaseMessage],
+        stop: Any = None,
+        run_manager: Any = None,
+        on_token: OnToken | None = None,
+        **options: Any,
     ) -> Iterator[ChatGenerationChunk]:
+        """Plain tokens may go to `on_token`, and are then not yielded. That spares most of their cost."""
         if not (post := self._as_posted(messages, stop, self._for_stream(options))):
             yield from super()._stream(messages, stop, run_manager, **options)
             return
         reader = EventReader(self._patience)
         with self.root_client.post(_PATH, stream=True, stream_cls=openai.Stream[object], **post) as stream:
             for data in stream.response.iter_bytes():
-                yield from self._chunks_of(reader.feed(data))
+                yield from self._chunks_in(data, reader, on_token)
                 if reader.done:
                     break
-        yield from self._chunks_of(reader.finish(), done=reader.done)
+        yield from self._last_chunks(reader)
 
     async def _astream(
-        self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **options: Any
+        self,
+        messages: list[BaseMessage],
+        stop: Any = None,
+        run_manager: Any = None,
+        on_token: OnToken | None = None,
+        **options: Any,
     ) -> AsyncIterator[ChatGenerationChunk]:
         if not (post := self._as_posted(messages, stop, self._for_stream(options))):
             async for chunk in super()._astream(messages, stop, run_manager, **options):
@@ -151,11 +162,11 @@ class CompatibleChat(ChatOpenAI):
         stream = await self.root_async_client.post(_PATH, stream=True, stream_cls=openai.AsyncStream[object], **post)
         async with stream, aclosing(stream.response.aiter_bytes()) as received:
             async for data in received:
-                for chunk in self._chunks_of(reader.feed(data)):
+                for chunk in self._chunks_in(data, reader, on_token):
                     yield chunk
                 if reader.done:
                     break
-        for chunk in self._chunks_of(reader.finish(), done=reader.done):
+        for chunk in self._last_chunks(reader):
             yield chunk
 
     @property
@@ -168,11 +179,19 @@ class CompatibleChat(ChatOpenAI):
         wants_usage = self._should_stream_usage(options.pop("stream_usage", None), **options)
         return options | {"stream_options": {"include_usage": True}} if wants_usage else options
 
-    def _chunks_of(self, events: Iterable[Any], done: bool = True) -> Iterator[ChatGenerationChunk]:
-        for event in events:
+    def _chunks_in(self, data: bytes, reader: EventReader, on_token: OnToken | None) -> Iterator[ChatGenerationChunk]:
+        for event in reader.feed(data):
+            if on_token and reader.count > 1 and (token := token_in(event)):  # LangChain needs at least one chunk
+                on_token(*token)
+            elif chunk := self._convert_chunk_to_generation_chunk(event, AIMessageChunk, {}):
+                yield chunk
+
+    def _last_chunks(self, reader: EventReader) -> Iterator[ChatGenerationChunk]:
+        was_terminated = reader.done
+        for event in reader.finish():
             if chunk := self._convert_chunk_to_generation_chunk(event, AIMessageChunk, {}):
                 yield chunk
-        if not done:
+        if not was_terminated:
             yield ChatGenerationChunk(message=AIMessageChunk(content="", response_metadata={UNTERMINATED: True}))
 
     def _result_of(self, body: str) -> ChatResult:

@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 from unfray.messages.marks import REASONING_FIELDS, as_json
@@ -9,6 +10,12 @@ from unfray.models.call_chunks import Draft, add_piece
 from unfray.models.endings import NO_ENDING
 from unfray.models.faults import BadReply
 from unfray.models.sse import EventReader
+
+OnToken = Callable[
+    [str, str], None
+]  # it is given a delta's field, which is `content` or one of reasoning, and its text
+
+_TOKEN_FIELDS = ("content", *REASONING_FIELDS)
 
 
 def completion_in(body: str) -> Any:
@@ -38,14 +45,27 @@ def completion_in(body: str) -> Any:
     return completion | {"choices": [{"message": message, "finish_reason": reason}]}
 
 
+def token_in(event: Any) -> tuple[str, str] | None:
+    """The field and the text of a streamed event that brings nothing else, as nearly all do."""
+    match choices_of(event):
+        case [{"delta": dict(delta)} as choice] if not (
+            event.get("usage") or choice.get("finish_reason") or choice.get("logprobs")
+        ):
+            filled = [name for name in delta if delta[name] and name != "role"]
+            if len(filled) == 1 and filled[0] in _TOKEN_FIELDS and isinstance(text := delta[filled[0]], str):
+                return filled[0], text
+    return None
+
+
 def choices_of(body: Any) -> list[dict[str, Any]]:
     if not isinstance(body, dict) or body.get("error") or body.get("errors") or body.get("object") == "error":
         raise BadReply(body)
     if _is_blocked(body):
         raise BadReply(body)
     choices = [choice for choice in body.get("choices") or [] if isinstance(choice, dict)]
-    if any(choice.get("error") for choice in choices):
-        raise BadReply(choices)
+    for choice in choices:
+        if choice.get("error"):
+            raise BadReply(choices)
     return choices
 
 

@@ -2,9 +2,6 @@
 
 from collections.abc import Callable
 
-from langchain_core.messages import AIMessage
-
-from unfray.messages.marks import reasoning_of, text_of
 from unfray.messages.thinking import Splitter
 from unfray.models.endpoint import Endpoint
 from unfray.text import well_formed
@@ -25,10 +22,10 @@ class Preview:
         self._starts_inside = endpoint.observed.omits_opening_tag
         self._splitter: Splitter | None = None
 
-    def add(self, raw: AIMessage) -> None:
-        if reasoning_of(raw):  # it comes apart from the text
+    def add(self, said: str, thought: str) -> None:
+        if thought:  # it comes apart from the text
             self._starts_inside = False
-        if not (said := text_of(raw)):
+        if not said:
             return
         splitter = self._splitter = self._splitter or Splitter(starts_inside=self._starts_inside)
         had_closed = splitter.lone_closing

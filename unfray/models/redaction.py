@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import Any
 
-from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
+from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager, CallbackManager
 from langchain_core.outputs import LLMResult
 from langchain_core.runnables import RunnableConfig
 
@@ -41,6 +41,11 @@ def with_redaction(config: RunnableConfig) -> RunnableConfig:
     else:
         callbacks = _redactor_first(callbacks)
     return {**config, "callbacks": callbacks}
+
+
+def is_observed(config: RunnableConfig) -> bool:
+    """Whether a run would have any handler but the redactor. The environment and instrumentors may add theirs."""
+    return any(handler is not _REDACTOR for handler in CallbackManager.configure(config.get("callbacks")).handlers)
 
 
 class _Redactor(BaseCallbackHandler):

@@ -2,7 +2,9 @@
 
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import suppress
-from typing import Any
+from contextvars import ContextVar
+from typing import Any, cast
+from uuid import uuid4
 
 from langchain_core.callbacks import BaseCallbackManager
 from langchain_core.language_models import BaseChatModel
@@ -15,7 +17,10 @@ from unfray.errors import ModelError
 from unfray.models.redaction import with_redaction
 from unfray.runs import Cancelled
 from unfray.sync_bridge import call_sync_or_async, iterate_sync
-from unfray.upstream import StreamingCallbackHandler
+from unfray.upstream import StreamingCallbackHandler, StreamMessagesHandler
+
+# The ids of the replies that a run has pushed. The run's stream may read such a reply ahead, to its last chunk.
+pushed_replies: ContextVar[set[str | None]] = ContextVar("unfray_pushed_replies")
 
 
 def part_listeners(config: RunnableConfig) -> tuple[RunnableConfig, RunnableConfig | None]:
@@ -35,27 +40,47 @@ def part_listeners(config: RunnableConfig) -> tuple[RunnableConfig, RunnableConf
     return {**only(streaming=False), "tags": [*config.get("tags", []), TAG_NOSTREAM]}, only(streaming=True)
 
 
-async def relay(chunks: AsyncGenerator[AIMessageChunk, None], name: str, config: RunnableConfig) -> None:
-    """Show chunks as a chat model's stream, which every streaming mode of LangGraph understands."""
-    failures: list[Exception] = []
+class Relay:
+    """Shows one reply as a chat model's stream, which every streaming mode of LangGraph understands."""
 
-    async def without_raw_errors() -> AsyncGenerator[AIMessageChunk, None]:
-        """An event carries the error itself, and a provider's error holds the whole request and response."""
-        try:
-            async for chunk in chunks:
-                yield chunk
-        except Cancelled:
-            raise
-        except Exception as error:
-            failures.append(error)
+    def __init__(self, name: str, config: RunnableConfig) -> None:
+        self._name, self._run_id = name, uuid4()
+        self._config: RunnableConfig = {**config, "run_id": self._run_id}
+        self._readers = cast(BaseCallbackManager, config["callbacks"]).handlers
+        self._envelope = ChatGenerationChunk(message=AIMessageChunk(""))
+
+    @property
+    def can_push(self) -> bool:
+        """Whether all readers are of `stream_mode="messages"`. That keeps only a token's message, and never waits."""
+        return all(type(reader) is StreamMessagesHandler for reader in self._readers)
+
+    async def show(self, chunks: AsyncGenerator[AIMessageChunk, None]) -> None:
+        failures: list[Exception] = []
+
+        async def without_raw_errors() -> AsyncGenerator[AIMessageChunk, None]:
+            """An event carries the error itself, and a provider's error holds the whole request and response."""
+            try:
+                async for chunk in chunks:
+                    yield chunk
+            except Cancelled:
+                raise
+            except Exception as error:
+                failures.append(error)
+            if failures:
+                raise ModelError(f"The call to {self._name} failed with {type(failures[0]).__name__}.")
+
+        model = _Relay(chunks=without_raw_errors(), name=self._name, cache=False)
+        with suppress(ModelError):
+            await call_sync_or_async(model.invoke, model.ainvoke, [], self._config)
         if failures:
-            raise ModelError(f"The call to {name} failed with {type(failures[0]).__name__}.")
+            raise failures[0]
 
-    model = _Relay(chunks=without_raw_errors(), name=name, cache=False)
-    with suppress(ModelError):
-        await call_sync_or_async(model.invoke, model.ainvoke, [], config)
-    if failures:
-        raise failures[0]
+    def push(self, chunk: AIMessageChunk) -> None:
+        """Show a chunk at once, while `show` waits for its next."""
+        pushed_replies.get(set()).add(chunk.id)
+        self._envelope.message = chunk
+        for reader in self._readers:
+            reader.on_llm_new_token("", chunk=self._envelope, run_id=self._run_id)
 
 
 def _streams(handler: object) -> bool:

@@ -10,7 +10,7 @@ from langchain_core.messages.ai import add_usage
 from langchain_core.messages.base import merge_content
 
 from unfray.messages.convert import raw_arguments, sort_calls
-from unfray.messages.marks import REASONING_FIELDS, as_json, calls_of, reasoning_of, stamped, text_of
+from unfray.messages.marks import REASONING_FIELDS, as_json, calls_of, stamped, text_of
 from unfray.messages.repair import PREFIX_DIGEST, is_usable_id
 from unfray.messages.thinking import Splitter, split
 from unfray.models import markup, responses
@@ -67,10 +67,19 @@ class ReplyBuilder:
             running_total = not self.usage or usage["input_tokens"]
             self.usage = usage if running_total else add_usage(self.usage, usage)
 
-    def chunk(self, raw: AIMessage) -> AIMessageChunk | None:
-        """What a reader may be shown, now that `raw` has been added."""
-        thought, text = reasoning_of(raw), ""
-        if said := self._texts[-1]:
+    def add_token(self, field: str, token: str) -> tuple[str, str]:
+        """Take in a chunk that has only this one field. Gives its text and its reasoning."""
+        if field != "content":
+            self._thoughts[field].append(token)
+            return "", token
+        self._texts.append(token)
+        self._contents.append(token)
+        return token, ""
+
+    def chunk(self, said: str, thought: str) -> AIMessageChunk | None:
+        """What a reader may be shown, now that a chunk with this text and reasoning has been added."""
+        text = ""
+        if said:
             if not self._splitter:
                 inside = self.endpoint.observed.omits_opening_tag and not self._thoughts
                 self._splitter = Splitter(starts_inside=inside, calls=bool(self.request.names))
@@ -79,7 +88,7 @@ class ReplyBuilder:
             thought, text = thought + inline_thought, self._unless_held(text)
         if not (text or thought):
             return None
-        text, thought = well_formed([text, thought])
+        text, thought = well_formed(text), well_formed(thought)
         self.shown += [text] if text else []
         self._thoughts_shown.append(thought)
         extra = {"reasoning_content": thought} if thought else {}

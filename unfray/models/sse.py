@@ -5,6 +5,8 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+import orjson
+
 from unfray.models.faults import BadReply
 
 
@@ -13,24 +15,25 @@ class EventReader:
 
     def __init__(self, patience: float | None = None) -> None:
         self.done = False  # the terminator has come
+        self.count = 0  # of the events so far
         self._patience, self._last_event = patience, time.monotonic()
         self._unfinished = bytearray()
         self._other_lines: list[bytes] = []
-        self._had_events = False
 
     def feed(self, data: bytes) -> Iterator[Any]:
-        self._unfinished += data
-        if b"\n" in data:
-            *lines, self._unfinished = self._unfinished.split(b"\n")
-            for line in lines:
-                yield from self._read(bytes(line))
+        *lines, rest = data.split(b"\n")
+        if lines and self._unfinished:
+            lines[0], self._unfinished = bytes(self._unfinished) + lines[0], bytearray()
+        self._unfinished += rest
+        for line in filter(None, lines):
+            yield from self._read(line)
         if self._patience and time.monotonic() - self._last_event > self._patience:
             raise TimeoutError("the stream is open, but brings nothing")
 
     def finish(self) -> Iterator[Any]:
         """The last line, or the whole body if it was no stream at all."""
         yield from self._read(bytes(self._unfinished))
-        if not self._had_events and (body := b"\n".join(self._other_lines).strip()):
+        if not self.count and (body := b"\n".join(self._other_lines).strip()):
             self.done = True
             try:
                 yield json.loads(body)
@@ -40,11 +43,18 @@ class EventReader:
     def _read(self, line: bytes) -> Iterator[Any]:
         field, _, value = line.partition(b":")
         if field != b"data":
-            if not self._had_events and field not in (b"", b"event", b"id", b"retry"):
+            if not self.count and field not in (b"", b"event", b"id", b"retry"):
                 self._other_lines.append(line)
         elif value.strip().startswith(b"[DONE]"):
             self.done = True
         elif value.strip() and not self.done:
-            self._had_events = True
-            yield json.loads(value)
+            self.count += 1
+            yield _parsed(value)
             self._last_event = time.monotonic()  # only now, since the reader may have been slow
+
+
+def _parsed(data: bytes) -> Any:
+    try:
+        return orjson.loads(data)
+    except ValueError:  # it is faster, but refuses NaN and half of a surrogate pair
+        return json.loads(data)

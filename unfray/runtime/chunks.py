@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from langchain_core.messages import AIMessageChunk
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import Interrupt
 
@@ -13,6 +14,15 @@ def payload_of(chunk: Any) -> Any:
     """What the chunk carries, without its mode and its namespace."""
     payload = chunk[-1] if isinstance(chunk, tuple) else chunk
     return payload["data"] if _is_typed(payload) else payload
+
+
+def token_of(chunk: Any) -> AIMessageChunk | None:
+    """The part of a reply that a chunk of the `messages` stream carries."""
+    for payload in (chunk, payload_of(chunk)):  # that stream's own chunks are pairs too
+        match payload:
+            case (AIMessageChunk() as token, dict()):
+                return token
+    return None
 
 
 def with_payload(chunk: Any, payload: Any) -> Any:

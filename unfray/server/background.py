@@ -1,7 +1,6 @@
 """Runs that outlive their client. Each is a task of the process that was asked, and writes its events to the store."""
 
 import asyncio
-import json
 import logging
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine, Mapping
@@ -25,7 +24,7 @@ from unfray.server.monitoring import Metrics
 from unfray.server.route_class import caller, http_error
 from unfray.server.run_watcher import RunWatcher
 from unfray.server.served import ServedGraph, UsageMeter
-from unfray.server.wire import plain
+from unfray.server.wire import json_text
 from unfray.store import ThreadStore
 from unfray.store.run_log import Ending, Failure, RunEvent, RunInfo, RunLog, Status
 from unfray.sync_bridge import offload, shielded
@@ -82,23 +81,26 @@ class BackgroundRuns:
             return await self.latest(thread_id)
         return run
 
-    async def follow(self, thread_id: str, after: int | None) -> AsyncIterator[tuple[int, RunEvent]]:
-        """The events after this one, or those of the latest run, for as long as a run is in progress."""
+    async def follow(self, thread_id: str, after: int | None) -> AsyncIterator[list[tuple[int, RunEvent]]]:
+        """The events after this one, or those of the latest run, for as long as a run is in progress. In batches."""
         if not (run := await self.latest(thread_id)):
             return
         seen = run.first_event - 1 if after is None else after
         if seen > run.last_event:  # the number is from a thread of this name that was deleted
-            yield (seen := run.first_event - 1), _gap(run)
+            yield [(seen := run.first_event - 1, _gap(run))]
         while not self._limits._is_draining:
             run, events = await offload(self.log.events, thread_id, seen)
             if run is None:
                 return
+            batch = []
             for number, event in events:
                 if number > seen + 1:
-                    yield number - 1, _gap(run)
-                yield (seen := number), event
+                    batch.append((number - 1, _gap(run)))
+                batch.append((seen := number, event))
             if not events and seen < run.last_event:
-                yield (seen := run.last_event), _gap(run)
+                batch.append((seen := run.last_event, _gap(run)))
+            if batch:
+                yield batch
             if seen >= run.last_event and not _is_running(run):
                 return
             if seen >= run.last_event:
@@ -258,7 +260,7 @@ def _gap(run: RunInfo) -> RunEvent:
 
 
 def _event(name: str, data: Any) -> RunEvent:
-    return RunEvent(name, json.dumps(plain(data), ensure_ascii=False))
+    return RunEvent(name, json_text(data))
 
 
 def _is_running(run: RunInfo | None, run_id: str | None = None) -> bool:

@@ -1,10 +1,10 @@
 """A graph as LangServe needs it. This is the only module that knows LangServe."""
 
 import asyncio
-import json
 import re
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Callable, Collection, Coroutine
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 
 from fastapi import APIRouter, Request
@@ -19,7 +19,7 @@ from starlette.concurrency import run_in_threadpool
 
 from unfray.graphs import ThreadGraph
 from unfray.kinds import AGENT
-from unfray.models.redaction import with_redaction
+from unfray.models.redaction import is_observed, with_redaction
 from unfray.runs import new_thread_id
 from unfray.runtime.graph import kind_of_graph
 from unfray.runtime.runner import Runner
@@ -28,7 +28,10 @@ from unfray.server.chunks import chunk_of, input_for, output_of
 from unfray.server.identity import checked_thread_id
 from unfray.server.route_class import current_request, http_error
 from unfray.server.served import ServedGraph
-from unfray.server.wire import Output, optional, plain, validated
+from unfray.server.wire import Output, json_text, optional, plain, validated
+
+Chunk = dict[str, Any]
+OnChunk = Callable[[Chunk], None]
 
 _ENDPOINTS: Any = ["invoke", "batch", "stream", "stream_log", "stream_events", "playground"]
 _ENDPOINTS += ["input_schema", "output_schema", "config_schema"]
@@ -79,37 +82,33 @@ class GraphRunnable(Runnable[dict[str, Any], dict[str, Any]]):
             raise failure
         return outputs
 
-    async def astream(
-        self, input: Any, config: RunnableConfig | None = None, **_: Any
-    ) -> AsyncIterator[dict[str, Any]]:
+    def astream(self, input: Any, config: RunnableConfig | None = None, **_: Any) -> AsyncIterator[Chunk]:
+        config = _for_run(config or {})
+        if is_observed(config):
+            return self._observed_chunks(input, config)
+
+        def run(on_chunk: OnChunk) -> Coroutine[Any, Any, None]:
+            return self._acall_with_config(partial(self._run, on_chunk), input, config)
+
+        return _in_own_task(run)
+
+    def _observed_chunks(self, given: Any, config: RunnableConfig) -> AsyncIterator[Chunk]:
+        """Handlers see each chunk as our output. For that, LangChain starts a task for each."""
+
         async def only() -> AsyncIterator[Any]:
-            yield input
+            yield given
 
-        chunks: Any = self._chunks
-        async for chunk in self._atransform_stream_with_config(only(), chunks, _for_run(config or {})):
-            yield chunk
+        def chunks(_: AsyncIterator[Any], config: RunnableConfig) -> AsyncIterator[Chunk]:
+            return _in_own_task(lambda on_chunk: self._run(on_chunk, given, config))
 
-    async def _chunks(self, inputs: AsyncIterator[Any], config: RunnableConfig) -> AsyncIterator[dict[str, Any]]:
-        """The run is a task of its own, so that a slow reader does not hold its thread."""
-        (given,) = [each async for each in inputs]
-        chunks: asyncio.Queue[dict[str, Any] | None] = asyncio.Queue()
+        transformer: Any = chunks
+        return self._atransform_stream_with_config(only(), transformer, config)
 
-        async def produce() -> None:
-            async with self._admitted(config) as (runner, thread_id):
-                async for event in runner.events(input_for(given)):
-                    if chunk := chunk_of(event, thread_id):
-                        chunks.put_nowait(chunk)
-
-        run = asyncio.create_task(produce())
-        run.add_done_callback(lambda _: chunks.put_nowait(None))
-        current_request.get().runs.append(run)
-        while chunk := await chunks.get():
-            yield chunk
-        try:
-            run.result()
-        except Exception as error:
-            current_request.get().failure = http_error(error)
-            raise
+    async def _run(self, on_chunk: OnChunk, given: Any, config: RunnableConfig) -> None:
+        async with self._admitted(config) as (runner, thread_id):
+            async for event in runner.events(input_for(given)):
+                if chunk := chunk_of(event, thread_id):
+                    on_chunk(chunk)
 
     @asynccontextmanager
     async def _admitted(self, config: RunnableConfig) -> AsyncIterator[tuple[Runner, str]]:
@@ -118,6 +117,21 @@ class GraphRunnable(Runnable[dict[str, Any], dict[str, Any]]):
         thread_id = checked_thread_id(str(asked.pop("thread_id", "")) or new_thread_id())
         async with self.served.admitted(thread_id, asked, callbacks=config.get("callbacks")) as (runner, _):
             yield runner, thread_id
+
+
+async def _in_own_task(work: Callable[[OnChunk], Coroutine[Any, Any, None]]) -> AsyncIterator[Chunk]:
+    """A run's chunks. It is a task of its own, so that a slow reader does not hold its thread."""
+    chunks: asyncio.Queue[Chunk | None] = asyncio.Queue()
+    run = asyncio.create_task(work(chunks.put_nowait))
+    run.add_done_callback(lambda _: chunks.put_nowait(None))
+    current_request.get().runs.append(run)
+    while chunk := await chunks.get():
+        yield chunk
+    try:
+        run.result()
+    except Exception as error:
+        current_request.get().failure = http_error(error)
+        raise
 
 
 def _for_run(config: RunnableConfig) -> RunnableConfig:
@@ -150,9 +164,8 @@ class _Serializer(WellKnownLCSerializer):
 
     def dumps(self, obj: Any) -> bytes:
         """Events and logs hold the whole state that each node was given."""
-        said = plain(obj)
-        if self._private and isinstance(said, dict) and said.keys() >= {"event", "data"}:
-            said["data"] = _without(said["data"], self._private)
-        elif self._private and isinstance(said, dict) and said.keys() == {"ops"}:
-            said["ops"] = [each | {"value": _without(each.get("value"), self._private)} for each in said["ops"]]
-        return json.dumps(said, ensure_ascii=False).encode()
+        if self._private and isinstance(obj, dict) and obj.keys() >= {"event", "data"}:
+            obj = obj | {"data": _without(plain(obj["data"]), self._private)}
+        elif self._private and isinstance(obj, dict) and obj.keys() == {"ops"}:
+            obj = {"ops": [each | {"value": _without(each.get("value"), self._private)} for each in plain(obj["ops"])]}
+        return json_text(obj).encode()

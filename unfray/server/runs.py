@@ -84,8 +84,10 @@ def add_run_routes(
 
         async def lines() -> AsyncIterator[bytes]:
             yield b": following\n\n"
-            async for number, event in runs.follow(stored_id, after if last_event_id is None else last_event_id):
-                yield f"id: {number}\nevent: {event.name}\ndata: {event.data}\n\n".encode()
+            async for batch in runs.follow(stored_id, after if last_event_id is None else last_event_id):
+                yield "".join(
+                    f"id: {number}\nevent: {name}\ndata: {data}\n\n" for number, (name, data) in batch
+                ).encode()
 
         return EventSourceResponse(lines(), sep="\n")
 

@@ -178,11 +178,22 @@ def plain(value: Any) -> Any:
     return well_formed(json.loads(json.dumps(value, default=_simpler, skipkeys=True), parse_constant=lambda _: None))
 
 
+def json_text(value: Any) -> str:
+    """The JSON of `plain(value)`, in one pass."""
+    try:
+        return str(well_formed(_ENCODER.encode(value)))
+    except ValueError:  # JSON has no NaN
+        return _ENCODER.encode(plain(value))
+
+
 def _simpler(value: Any) -> Any:
     if isinstance(value, Interrupt):
         return {"id": value.id, "value": value.value}
     if isinstance(value, BaseModel):
-        return dict(value)
+        return vars(value) | (value.model_extra or {}) if isinstance(value, BaseMessage) else dict(value)
     if is_dataclass(value) and not isinstance(value, type):
         return asdict(value)
     return value.isoformat() if hasattr(value, "isoformat") else f"<{type(value).__name__}>"
+
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, skipkeys=True, default=_simpler)

@@ -1,7 +1,6 @@
 """`/v1/models` and `/v1/chat/completions`."""
 
 import asyncio
-import json
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Any
@@ -21,10 +20,9 @@ from unfray.server.chat.turn import THREAD_HEADER, ChatTurn
 from unfray.server.limits import Limits
 from unfray.server.route_class import current_request, path_in_app, route_class
 from unfray.server.served import ServedGraph
-from unfray.server.wire import validated
+from unfray.server.wire import json_text, validated
 from unfray.store import ThreadStore
 from unfray.sync_bridge import offload
-from unfray.text import well_formed
 
 _STATUS_SECONDS = 10  # that a stream's status waits for the first words, so that it can still tell of a failure
 
@@ -95,10 +93,15 @@ async def _streamed(turn: ChatTurn) -> Response:
     async def lines() -> AsyncIterator[bytes]:
         completion, options = turn.completion, turn.request.stream_options
         yield _line(completion.chunk({"role": "assistant", "content": ""}))
-        delta = await first
+        delta, ready = await first, []
         while delta is not None:
-            yield _line(completion.chunk(delta))
+            ready.append(_line(completion.chunk(delta)))
+            if deltas.empty():  # those that came together are sent together
+                yield b"".join(ready)
+                ready.clear()
             delta = await deltas.get()
+        if ready:
+            yield b"".join(ready)
         if isinstance(error := run.exception(), Exception):
             yield _line(openai_error(error)[1])
             return
@@ -111,7 +114,7 @@ async def _streamed(turn: ChatTurn) -> Response:
 
 
 def _line(data: dict[str, Any]) -> bytes:
-    return f"data: {json.dumps(well_formed(data), ensure_ascii=False)}\n\n".encode()
+    return f"data: {json_text(data)}\n\n".encode()
 
 
 def _headers(turn: ChatTurn) -> dict[str, str]:
