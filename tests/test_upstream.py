@@ -248,6 +248,7 @@ def test_a_reader_of_tokens_is_a_streaming_handler(mode):
     list(graph_of(recorder(seen)).stream(HI, stream_mode=mode))
     handlers = seen[0]["callbacks"].handlers
     assert any(isinstance(each, upstream.StreamingCallbackHandler) for each in handlers) == (mode == "messages")
+    assert any(type(each) is upstream.StreamMessagesHandler for each in handlers) == (mode == "messages")
 
 
 def test_a_run_gets_the_default_recursion_limit():

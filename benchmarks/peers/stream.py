@@ -1,6 +1,6 @@
 """CPU for a streamed turn: unfray against its peers, and unfray's server against its library, interleaved in one run.
 
-Run: python benchmarks/peers/stream.py DATA [--turns 12] [--gaps 0 1]
+Run: python benchmarks/peers/stream.py DATA [--turns 10] [--gaps 0 1]
 A turn is a 200-character message, one tool call with a 1 kB result, and an answer of 500 chunks, from a scripted
 server in this process. Each gap is a race of its own: the chunks come so many milliseconds apart. With none, many
 are read at once. With one, each wakes its reader, as a real model's do. The clients of our server are not counted.
@@ -24,7 +24,8 @@ from typing import Any
 import httpx
 from compare import peers_python
 
-CHUNKS, WARM_UP = 500, 2
+CHUNKS = 500
+WARM_UP = 12  # turns that are not counted. They fill the window, so that all that loads late has loaded
 SETTLING = 0.03  # seconds after a turn in which its work still counts
 OURS, PEERS = ["unfray", "unfray-async"], ["openai-agents", "agno", "langchain"]
 ROUTES = ["langserve", "background-run", "chat-completions"]
@@ -145,7 +146,7 @@ def report(cpu: dict[str, float]) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--turns", type=int, default=12)
+    parser.add_argument("--turns", type=int, default=10)
     parser.add_argument("--gaps", type=float, nargs="+", default=[0, 1])
     parser.add_argument("--only", nargs="+", default=OURS + PEERS + ROUTES, choices=OURS + PEERS + ROUTES)
     given = parser.parse_args()

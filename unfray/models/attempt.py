@@ -3,7 +3,6 @@
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass
-from typing import Any
 
 from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_core.runnables import RunnableConfig
@@ -55,6 +54,7 @@ async def attempt(reply: ReplyBuilder, options: Options, *, show: bool) -> AIMes
         return reply.chunk(text, thought) if relay and not options.after_filter else None
 
     def on_token(field: str, token: str) -> None:
+        """The short way, past LangChain's callbacks. It is taken only if no handler would miss the token."""
         run.check()
         if (clean := to_show(*reply.add_token(field, token))) and relay:
             relay.push(clean)
@@ -64,8 +64,8 @@ async def attempt(reply: ReplyBuilder, options: Options, *, show: bool) -> AIMes
             whole = arguments | {"stream": False} if getattr(model, "streaming", False) else arguments
             yield await call_sync_or_async(model.invoke, model.ainvoke, request.messages, config, **whole)
             return
-        is_direct = (not relay or relay.can_push) and _may_bypass_langchain(model, config)
-        given = arguments | {"on_token": on_token} if is_direct else arguments
+        is_direct = isinstance(model, CompatibleChat) and model.takes_on_token(arguments) and not is_observed(config)
+        given = arguments | {"on_token": on_token} if is_direct and (not relay or relay.can_push) else arguments
         try:
             async with aclosing(
                 stream_sync_or_async(model.stream, model.astream, request.messages, config, **given)
@@ -103,14 +103,6 @@ async def attempt(reply: ReplyBuilder, options: Options, *, show: bool) -> AIMes
         return reply.message or diagnose(error)
     assert reply.message
     return reply.message
-
-
-def _may_bypass_langchain(model: Any, config: RunnableConfig) -> bool:
-    """Whether the model can hand us its tokens directly, and no handler or tracer would miss them."""
-    if type(model) is not CompatibleChat or model.disable_streaming or model.output_version == "v1":
-        return False
-    is_patched = hasattr(model.stream, "__wrapped__") or hasattr(model.astream, "__wrapped__")  # as some tracers do
-    return not (is_patched or model.callbacks or model.verbose or is_observed(config))
 
 
 def flaw_of(reply: ReplyBuilder, message: AIMessage, options: Options) -> Diagnosis | None:

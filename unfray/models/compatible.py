@@ -112,6 +112,13 @@ class CompatibleChat(ChatOpenAI):
         payload = self._get_request_payload(".", **(self._for_stream(options) if streamed else options))
         return sorted({*payload, *(payload.get("extra_body") or ())} - _NEEDED)
 
+    def takes_on_token(self, options: dict[str, Any]) -> bool:
+        """Whether `stream` may be given `on_token`: its chunks would be plain, and the model has no observer."""
+        is_patched = hasattr(self.stream, "__wrapped__") or hasattr(self.astream, "__wrapped__")  # as some tracers do
+        if is_patched or self.callbacks or self.verbose or self.output_version == "v1":
+            return False
+        return self._should_stream(async_api=False, **options | {"stream": True})
+
     def _generate(
         self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **options: Any
     ) -> ChatResult:

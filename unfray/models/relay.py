@@ -60,8 +60,11 @@ class Relay:
         async def without_raw_errors() -> AsyncGenerator[AIMessageChunk, None]:
             """An event carries the error itself, and a provider's error holds the whole request and response."""
             try:
+                chunk = None
                 async for chunk in chunks:
                     yield chunk
+                if chunk is None and (pushed := self._envelope.message.id):  # LangChain ends only a stream that it saw
+                    yield AIMessageChunk("", id=pushed, chunk_position="last")
             except Cancelled:
                 raise
             except Exception as error:

@@ -5,8 +5,6 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-import orjson
-
 from unfray.models.faults import BadReply
 
 
@@ -49,12 +47,5 @@ class EventReader:
             self.done = True
         elif value.strip() and not self.done:
             self.count += 1
-            yield _parsed(value)
+            yield json.loads(value.decode(errors="surrogatepass"))
             self._last_event = time.monotonic()  # only now, since the reader may have been slow
-
-
-def _parsed(data: bytes) -> Any:
-    try:
-        return orjson.loads(data)
-    except ValueError:  # it is faster, but refuses NaN and half of a surrogate pair
-        return json.loads(data)
