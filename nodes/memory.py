@@ -1,19 +1,22 @@
 """The memory node. Its work is that of `unfray.memory.step`."""
 
-from functools import partial
+from dataclasses import dataclass
 from typing import cast
 
+from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 
 from unfray.kinds import OFFSET
 from unfray.memory.state import has_read_on
 from unfray.memory.transcript import Transcript, count_through
+from unfray.memory.view import View
 from unfray.memory.viewing import Preamble, build_view
 from unfray.models.call import Caller
 from unfray.models.relay import is_streamed
 from unfray.nodes.spec import AgentSpec
 from unfray.nodes.state import AgentState, opens_turn
 from unfray.nodes.viewing import view_of
+from unfray.runs import run_of
 from unfray.runtime.channels import Update
 from unfray.runtime.nesting import earlier_memory, keep_memory
 from unfray.runtime.ownership import claim_thread
@@ -55,16 +58,27 @@ async def remember(spec: AgentSpec, before: AgentState, step: Step, *, may_fold_
     view = await view_of(spec, state, step)
     await spec.memory_step.make_room(state, view, step.transcript, step.caller, opens_turn=fresh)
     state["usage"] = step.usage
-    if may_fold_ahead and is_streamed(step.config):  # a caller who gets the answer whole would wait just as long
-        preamble = Preamble(view.prompt, view.prompt_blocks, view.tools, view.own_tools)
-        step.run.afterwards = partial(_fold_ahead, spec, preamble, step.config)
+    if may_fold_ahead and spec.memory.summary and is_streamed(step.config):  # other callers would wait just as long
+        step.run.afterwards = _FoldAhead(spec, view, step.config)
     return state
 
 
-async def _fold_ahead(
-    spec: AgentSpec, preamble: Preamble, config: RunnableConfig, state: AgentState, transcript: Transcript
-) -> Update:
-    if not state.keys() >= {"messages", "fold", OFFSET}:
-        return {}
-    view = await build_view(spec.memory, preamble, state, transcript)
-    return await spec.memory_step.fold_ahead(state, view, Caller(config))
+@dataclass
+class _FoldAhead:
+    spec: AgentSpec
+    view: View  # of the turn's last request
+    config: RunnableConfig
+
+    async def is_due(self) -> bool:
+        _, update = run_of(self.config).last_result
+        answer = update.get("messages") if isinstance(update, dict) else None
+        if not (isinstance(answer, list) and answer and all(isinstance(each, BaseMessage) for each in answer)):
+            return True  # another node came after the model's, so only the state can tell
+        return await self.spec.memory_step.is_fold_near(self.view, answer)
+
+    async def run(self, state: AgentState, transcript: Transcript) -> Update:
+        if not state.keys() >= {"messages", "fold", OFFSET}:
+            return {}
+        preamble = Preamble(self.view.prompt, self.view.prompt_blocks, self.view.tools, self.view.own_tools)
+        view = await build_view(self.spec.memory, preamble, state, transcript)
+        return await self.spec.memory_step.fold_ahead(state, view, Caller(self.config))

@@ -3,10 +3,10 @@
 import secrets
 import threading
 import time
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from langchain_core.exceptions import ExpectedCancellation
 from langchain_core.runnables import RunnableConfig
@@ -68,6 +68,16 @@ class NodeUpdate(NamedTuple):
     values: dict[str, Any]
 
 
+class Afterwards(Protocol):
+    """Work for after a finished turn."""
+
+    async def is_due(self) -> bool:
+        """Without reading the thread, which costs much where its state holds every message."""
+
+    async def run(self, state: Any, transcript: Any) -> dict[str, Any]:
+        """Gives an update for the next run."""
+
+
 @dataclass(eq=False)
 class Run:
     outer: "Run | None" = None  # the run, or the tool call, that it is a part of and stops with
@@ -79,8 +89,7 @@ class Run:
     has_claimed_thread: bool = False  # for its user
     unwritten: dict[str, Any] = field(default_factory=dict)  # what a node that pauses would have the result show
     salvage: NodeUpdate | None = None  # what a step that failed leaves to be saved
-    # Work for after a finished turn, given its state and its transcript. It gives an update for the next run.
-    afterwards: Callable[[Any, Any], Awaitable[dict[str, Any]]] | None = None
+    afterwards: Afterwards | None = None
     last_result: tuple[str | None, Any] = (None, None)  # the task that returned last, and its update
 
     def check(self) -> None:

@@ -79,9 +79,16 @@ class MemoryStep:
         if refused := caller.findings.refused:
             fold["withheld"] = ban(fold.get("withheld", {}), state["messages"], refused)
 
+    async def is_fold_near(self, view: View, answer: Sequence[BaseMessage]) -> bool:
+        """Whether `fold_ahead` may have work, once this answer follows the view."""
+        endpoint, messages = (await self.models.endpoints())[0], [*view.messages.values(), *answer]
+        shares = self._shares(view, endpoint)
+        costs = weights(messages, endpoint.estimator, shares)
+        return fold_point_ahead(messages, costs, shares, self.memory, running=True) > 0
+
     async def fold_ahead(self, state: MemoryState, view: View, caller: Caller) -> dict[str, Any]:
         """After an answer: the update that spares the next answer the wait for a summary. Empty if none is due."""
-        if not self.memory.summary or state["fold"].keys() & {"declined", "out_of_calls", "summarising"}:
+        if state["fold"].keys() & {"declined", "out_of_calls", "summarising"}:
             return {}
         endpoint, state = (await self.models.endpoints())[0], state.copy()
         fold = state["fold"] = state["fold"].copy()

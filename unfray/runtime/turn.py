@@ -123,13 +123,13 @@ class Turn:
 
         Its result is a pending write, which the next run applies. A rewind or an edit drops it.
         """
-        if not run.afterwards or run.paused or run.outer:
+        if not run.afterwards or run.paused or run.outer or not await run.afterwards.is_due():
             return
         try:
             if not (saved := await self.thread.checkpoint()) or is_unfinished(saved) or saved.pending_writes:
                 return
             state = saved.checkpoint["channel_values"]
-            if update := await run.afterwards(state, self.thread.transcript(state)):
+            if update := await run.afterwards.run(state, self.thread.transcript(state)):
                 await shielded(self._put_writes(saved.config, list(update.items()), NULL_TASK_ID))
         except (UnfrayError, Cancelled) as error:
             log.debug("The next turn was not prepared: %r", error)
