@@ -293,7 +293,7 @@ async def test_a_manuscript_is_read_with_progress_and_stays_as_it_is(desk, held)
     await expect(page.button("Read it and go on")).to_be_visible()
     await page.reload()
     await page.button("Read it and go on").click()
-    await expect(page.locator(".work")).to_contain_text("Reading your manuscript: chapter 2 of 2")
+    await expect(page.locator(".work")).to_contain_text("Reading your manuscript: 2 of 2 chapters")
     step.release()
     await expect(page.button("Add a chapter")).to_be_enabled()
     await expect(page.locator(".cover")).to_have_text("雨城作者：某人")
@@ -301,6 +301,51 @@ async def test_a_manuscript_is_read_with_progress_and_stays_as_it_is(desk, held)
     assert (await downloaded(page, "txt"))[1].read_bytes().decode().startswith(own)
     await tab(page, "Cast")
     await expect(page.locator(".person h3")).to_contain_text(["沈默"])
+
+
+async def test_a_manuscripts_chapters_go_by_their_own_numbers(desk, held):
+    body = "The ferry left at dusk, and nobody came to see it go."
+    own = "".join(f"Chapter {number}: {title}\n\n{body}\n\n" for number, title in [(21, "Dusk"), (22, "Salt")])
+    page = await desk.open({"manuscript": own})
+    await tab(page, "Ledger")
+    await expect(page.locator(".book-head h2")).to_contain_text(["Chapter 21: Dusk", "Chapter 22: Salt", "Chapter 23"])
+    await tab(page, "Book")
+    await page.button("Delete: Chapter 22").click()
+    await confirm(page, "Delete")
+    await expect(page.locator(".written")).to_have_count(2)
+    await expect(page.locator("#log")).not_to_contain_text("Salt")
+    await expect(page.button("Rewrite: Chapter 23")).to_have_count(0)
+    desk.answers["More gulls"] = step = held("Gulls.\n", body)
+    await page.button("Add a chapter").click()
+    await expect(page.get_by_label("Where")).to_contain_text("After Chapter 22")
+    await page.keyboard.press("Escape")
+    await page.button("Rewrite: Chapter 21").click()
+    await page.get_by_label("What should change?").fill("More gulls")
+    await page.button("Rewrite", page.locator("dialog")).click()
+    await expect(page.button("Writing: Chapter 21")).to_be_visible()
+    step.release()
+
+
+async def test_chapters_whose_numbers_restart_are_named_with_their_volume(desk):
+    chapters = "第一章 来\n\n雨还在下，他推开了门。\n\n第二章 去\n\n信封是空的，她没有说话。\n\n"
+    page = await desk.open({"manuscript": f"第一卷 春\n\n{chapters}第二卷 秋\n\n{chapters}"}, locale="zh-CN")
+    for volume in ("第一卷", "第二卷"):
+        await expect(page.get_by_role("button", name=f"删除：第2章（{volume}")).to_have_count(1)
+
+
+async def test_an_undo_that_is_refused_says_why_in_the_pages_language(desk):
+    changed = {"outline": PLAN.replace("Flood", "Mutiny"), "go_on": False}
+    page = await desk.open(ORDER | {"review_outline": True}, "write one chapter", changed, locale="zh-CN")
+    await page.button("撤销").click()
+    await desk.run({"go_on": True})  # elsewhere, so the open dialog does not know of it
+    await page.button("撤销", page.locator("dialog")).click()
+    await expect(page.locator("dialog .failure")).to_contain_text("cannot be undone")
+    await page.button("取消").click()
+    await expect(page.locator(".meter")).to_contain_text("3 / 3")
+    await expect(page.locator("#book-status")).not_to_contain_text("尚未完成")
+    await page.button("撤销").click()
+    await expect(page.locator("dialog")).to_contain_text("第2章已经按改后的大纲写好")
+    await expect(page.button("撤销", page.locator("dialog"))).to_have_count(0)
 
 
 async def test_a_tutorial_has_sections_and_a_search_hit_opens_its_own(desk):

@@ -161,6 +161,37 @@ async def test_a_long_wait_explains_itself(agent_site, visit, held, serve):
     await expect(page.locator(".working")).to_have_count(0)
 
 
+@pytest.mark.parametrize("then", ["wait", "reload", "stop"])
+async def test_a_summary_after_the_answer_neither_holds_it_up_nor_loses_the_next_message(
+    agent_site, visit, held, serve, monkeypatch, then
+):
+    monkeypatch.setattr("unfray.memory.step.announce", lambda *_: None)  # it fails once the graph's stream has ended
+    summary = held("They spoke of tea.")
+    summariser = serve(summary)
+    memory = Memory(max_messages=2, model=summariser.model())
+    page = await visit(agent_site(["Green.", held("Hot.") if then == "stop" else "Hot."], memory=memory))
+    await page.say("Which tea?")
+    await expect(page.button("Regenerate")).to_be_enabled()
+    await expect(page.locator(".saw, .working, .ending")).to_have_class(["saw"])
+    await page.say("How hot?", wait=False)
+    await expect(page.locator(".working")).to_contain_text("Summarising earlier messages")
+    await expect(page.locator(".human .text")).to_have_text(["Which tea?", "How hot?"])
+    assert (len(summariser.requests), len(agent_site.provider.requests)) == (1, 1)
+    if then == "stop":
+        await page.button("Stop").click()
+        await expect(page.button("Go on")).to_be_visible()
+        await expect(page.locator(".message .text")).to_have_text(["Which tea?", "Green.", "How hot?"])
+        return
+    if then == "reload":
+        await page.reload()
+        await expect(page.button("Regenerate")).to_be_enabled()
+        await expect(page.locator("#text")).to_have_value("How hot?")
+        await page.button("Send").click()
+    summary.release()
+    await expect(page.locator(".message .text")).to_have_text(["Which tea?", "Green.", "How hot?", "Hot."])
+    assert "They spoke of tea." in str(agent_site.provider.requests[1])
+
+
 async def test_errors_are_in_the_pages_language_and_in_users_words(site, visit):
     url = site([call("pay", to="Ann"), Failure(401, "Bad key")])
     page = await visit(url, "#thread/none", locale="zh-CN")

@@ -10,7 +10,9 @@ from unfray.writer import replies
 from unfray.writer.book import Book
 from unfray.writer.document import markdown_front, markdown_headings
 from unfray.writer.downloads import section_html
+from unfray.writer.house_style import chapter_numbers
 from unfray.writer.memo import memoized
+from unfray.writer.revision import Revision
 from unfray.writer.sizes import sizes_in
 from unfray.writer.state import WriterState
 from unfray.writer.steering import is_under_review
@@ -54,6 +56,7 @@ def view_of(state: WriterState, with_text: Container[str] | None) -> dict[str, A
             "affected": state.get("affected") or [] if is_offered else [],
             "phrases": state.get("phrases") or [],
             "undo": [change["what"] for change in reversed(state.get("history") or ())],
+            "undo_blocked_by": Revision(state).written_since() if state.get("history") else [],
         }
     }
 
@@ -61,6 +64,7 @@ def view_of(state: WriterState, with_text: Container[str] | None) -> dict[str, A
 def _sections(state: WriterState, book: Book, with_text: Container[str] | None) -> Iterator[dict[str, Any]]:
     positions = {message.id: at for at, message in enumerate(state["messages"])}
     is_prose, above = book.kind == "novel", list[str]()
+    numbers = chapter_numbers(book)
     for heading, slot in markdown_headings(book):
         if not slot:
             above.append(heading)
@@ -68,9 +72,12 @@ def _sections(state: WriterState, book: Book, with_text: Container[str] | None) 
         text, message = book.text(slot), book.written.get(slot.key)
         digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16] if message else None
         is_wanted = message and (with_text is None or digest in with_text)
+        chapter = book.labels[slot.at[0] - 1]
         yield {
             "key": slot.key,
-            "chapter": book.labels[slot.at[0] - 1],
+            "chapter": chapter,
+            "number": numbers.get(chapter),
+            "volume": book.volume_of(chapter) or "",
             "title": slot.entry.title,
             "summary": slot.entry.summary,
             "above": section_html("\n\n".join(above), prose=is_prose),

@@ -2,11 +2,11 @@
 
 import { labelled } from "./book-editing.js";
 import { nameOf } from "./book-tabs.js";
-import { confirmed, formDialog } from "./dialogs.js";
+import { confirmed, formDialog, openDialog } from "./dialogs.js";
 import { h } from "./dom.js";
 import { keeping, writeDraft } from "./drafts.js";
 import { Failure } from "./errors.js";
-import { t } from "./words.js";
+import { language, t } from "./words.js";
 
 /** If the server does not take it, the dialog says why and stays open. */
 async function revise(thread, input) {
@@ -26,14 +26,14 @@ async function withNote(thread, name, { title, above, label, action, input }) {
 
 export const askToRewrite = (thread, chapter) =>
   withNote(thread, `rewrite/${chapter}`, {
-    title: t("book.about", t("book.rewrite"), nameOf(chapter)),
+    title: t("book.about", t("book.rewrite"), nameOf(thread, chapter)),
     label: t("book.rewriteNote"),
     action: t("book.rewrite"),
     input: (note) => ({ rewrite: { chapter, note } }),
   });
 
 export function askToInsert(thread, chapter) {
-  const sides = ["after", "before"].map((value) => h("option", { value }, t(`book.${value}`, nameOf(chapter))));
+  const sides = ["after", "before"].map((value) => h("option", { value }, t(`book.${value}`, nameOf(thread, chapter))));
   const side = h("select", {}, sides);
   return withNote(thread, `insert/${chapter}`, {
     title: t("book.insertTitle"),
@@ -45,11 +45,18 @@ export function askToInsert(thread, chapter) {
 }
 
 export function askToDelete(thread, chapter) {
-  const [title, act] = [t("book.about", t("delete"), nameOf(chapter)), () => revise(thread, { delete: chapter })];
+  const [title, act] = [t("book.about", t("delete"), nameOf(thread, chapter)), () => revise(thread, { delete: chapter })];
   return confirmed(title, h("p", {}, t("book.deleteNote")), t("delete"), act);
 }
 
 export function askToUndo(thread) {
-  const body = [h("blockquote", {}, thread.book.data.undo[0]), h("p", {}, t("book.undoNote"))];
+  const { undo, undo_blocked_by: written } = thread.book.data;
+  const change = h("blockquote", {}, undo[0]);
+  if (written.length) {
+    const names = written.map((key) => nameOf(thread, key));
+    const shown = names.length > 5 ? `${names[0]} … ${names.at(-1)}` : new Intl.ListFormat(language).format(names);
+    return openDialog(t("book.cannotUndo"), change, h("p", {}, t("book.writtenSince", shown)));
+  }
+  const body = [change, h("p", {}, t("book.undoNote"))];
   return confirmed(t("book.reallyUndo"), body, t("book.undo"), () => revise(thread, { undo: true }));
 }

@@ -11,8 +11,9 @@ const LISTS = ["facts", "opened", "closed", "dead"];
 export function ledgerItems(thread) {
   const { ledger, sections, phrases } = thread.book.data;
   const noted = sections.filter(({ key }) => Object.hasOwn(ledger, key));
+  const numbers = sections.map(({ number }) => number).join();
   return [
-    phrases.length && { key: "phrases", from: [JSON.stringify(phrases)], make: () => recurring(thread, phrases) },
+    phrases.length && { key: "phrases", from: [JSON.stringify(phrases), numbers], make: () => recurring(thread, phrases) },
     remarkItem(noted.length ? "book.ledgerNote" : "book.noLedger"),
     ...noted.flatMap((section) => entryItems(thread, section, ledger[section.key])),
   ];
@@ -28,7 +29,7 @@ function entryItems(thread, { id, key, title }, notes) {
   };
   const shown = { key: `notes ${id}`, from: [JSON.stringify(stored)], make: () => notesNode(stored) };
   return [
-    headItem(title === key ? title : t("book.about", nameOf(key), title), edit),
+    headItem(title === key ? title : t("book.about", nameOf(thread, key), title), edit),
     edit.draft ? edit.item({ fields, input, note: t("book.oneALine") }) : shown,
   ];
 }

@@ -62,7 +62,7 @@ function entryItem(thread, section) {
   const wordsOf = (html) => nodesOf(html).flatMap((node) => (node.matches("p") ? [] : node.textContent));
   const make = () => {
     const groups = [...wordsOf(above), ...wordsOf(heading)];
-    const link = sectionLink(thread, key, groups.pop() ?? nameOf(key));
+    const link = sectionLink(thread, key, groups.pop() ?? nameOf(thread, key));
     const row = [link, h("span.standing", {}, standing), summary && h("p.gist", {}, summary)];
     const entry = h(digest ? "div.entry.written" : "div.entry", {}, row);
     return h("div.book-entry", {}, groups.map((words) => h("h3", {}, words)), entry);

@@ -2,6 +2,7 @@
 
 import { get, post } from "./api.js";
 import { tell } from "./news.js";
+import { t } from "./words.js";
 
 const MOST_DIGESTS = 200; // in a request
 const SAVED_MS = 700; // an event may arrive before its step is stored
@@ -9,6 +10,7 @@ const SAVED_MS = 700; // an event may arrive before its step is stored
 export class BookState {
   data = null; // the route's `book`. It is null until an order is understood
   said = { understood: "", reply: "", answers: [] };
+  names = new Map(); // what the author calls each chapter and section, by its key
   #thread;
   #texts = new Map(); // by digest, so that each is read once
   #drafts = new Map(); // by section, as code points
@@ -82,6 +84,19 @@ export class BookState {
     if (missing.length) return this.#fetch(missing.length > MOST_DIGESTS ? null : missing.join());
     for (const section of written) Object.assign(section, this.#texts.get(section.digest));
     this.#texts = new Map(written.map(({ digest }) => [digest, this.#texts.get(digest)]));
-    Object.assign(this, { data: book, said });
+    Object.assign(this, { data: book, said, names: namesOf(book?.sections ?? []) });
   }
+}
+
+/** Where a manuscript's numbers restart, a chapter's name has its volume, or else its title. */
+function namesOf(sections) {
+  const chapters = new Map(sections.filter(({ number }) => number !== null).map((each) => [each.chapter, each]));
+  const restarts = new Set([...chapters.values()].map(({ number }) => number)).size < chapters.size;
+  const names = new Map();
+  for (const { key } of sections) if (/^\d+\./.test(key)) names.set(key, t("book.section", key));
+  for (const [key, { number, volume, title }] of chapters) {
+    const name = t("book.chapter", String(number));
+    names.set(key, restarts ? t("book.within", name, volume || title) : name);
+  }
+  return names;
 }

@@ -61,7 +61,8 @@ function newsItem(thread) {
     return item("reply", [said.reply], make);
   }
   const understood = !(thread.running && data.next_step === "understand") && said.understood;
-  const ending = thread.cutOff && !reviewOf(thread) && t(thread.stopped ? "interrupted" : "unfinished");
+  const isCutOff = thread.cutOff && (thread.stopped || thread.unfinished); // refused input leaves nothing to go on with
+  const ending = isCutOff && !reviewOf(thread) && t(thread.stopped ? "interrupted" : "unfinished");
   const text = ending || (understood && t("book.understood", understood));
   return text && item("understood", [text], () => h("div.news.brief-news", {}, h("p.remark", {}, text), dismiss()));
 }
@@ -77,7 +78,7 @@ function workItem(thread) {
     ledger: () => t(isManuscript ? "book.step.manuscript" : "book.step.ledger", noted + 1, written),
     compare: () => t("book.step.compare"),
   };
-  const text = due ? t("book.step.write", nameOf(due.key)) : (steps[step]?.() ?? "");
+  const text = due ? t("book.step.write", nameOf(thread, due.key)) : (steps[step]?.() ?? "");
   const make = () => (due ? sectionLink(thread, due.key, text) : h("span", {}, text));
   return {
     key: "work",

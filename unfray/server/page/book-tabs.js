@@ -47,10 +47,10 @@ export function showSection(thread, name) {
   node?.focus({ preventScroll: true });
 }
 
-/** Such as "Chapter 2", "Section 2.1" or "Prologue". */
-export const nameOf = (key) => (/^\d/.test(key) ? t(key.includes(".") ? "book.section" : "book.chapter", key) : key);
+/** Such as "Chapter 2", "Section 2.1" or "Prologue". A key counts from 1, but a manuscript's own numbers need not. */
+export const nameOf = (thread, key) => thread.book.names.get(key) ?? key;
 
-export const sectionLink = (thread, key, label = nameOf(key)) =>
+export const sectionLink = (thread, key, label = nameOf(thread, key)) =>
   h("button.link", { type: "button", onclick: () => showSection(thread, key) }, label);
 
 export function drawTabs(thread) {

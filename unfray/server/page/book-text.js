@@ -44,17 +44,17 @@ function sectionItem(thread, section, { opens, isBegun, look }) {
   const chapterTools = () => chapterButtons(thread, chapter, isBegun);
   const tools = (name, make) => ({
     key: name,
-    from: [key, digest, isBegun, thread.running, draft === null, section.is_refused],
+    from: [key, nameOf(thread, chapter), digest, isBegun, thread.running, draft === null, section.is_refused],
     make: () => h("div.tools", {}, make()),
   });
   const ownTools = () => [
     h("span.standing", {}, standingOf(section, draft !== null)),
-    (digest || section.is_refused) && draft === null && edit.button(nameOf(key)),
+    (digest || section.is_refused) && draft === null && edit.button(nameOf(thread, key)),
     isWhole && chapterTools(),
   ];
   const editor = () =>
     edit.item({
-      fields: (value, set) => textField(nameOf(key), value, set, { class: "long", required: true }),
+      fields: (value, set) => textField(nameOf(thread, key), value, set, { class: "long", required: true }),
       input: (text) => ({ edits: { [key]: withLineEndsOf(section.text, text) } }),
     });
   return {
@@ -87,7 +87,7 @@ export function standingOf({ digest, length, is_refused: isRefused }, isBeingWri
 
 function chapterButtons(thread, chapter, isBegun) {
   const button = (label, ask) => {
-    const name = t("book.about", label, nameOf(chapter));
+    const name = t("book.about", label, nameOf(thread, chapter));
     const onclick = () => ask(thread, chapter);
     return h("button.quiet", { "aria-label": name, disabled: thread.running, onclick }, label);
   };

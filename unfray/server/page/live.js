@@ -8,6 +8,8 @@ export class LiveRun {
   heard = Date.now(); // when that came
   retry = null; // the server waits to ask the model again: `{model, fault, until, isOld}`
   summarising = false;
+  hasAnswered = false; // the answer has come, and after it a stop reason
+  #hasSpoken = false;
   #known = 0; // events up to this one had happened before the page came
   #messages = new Map();
   #hasGap = false;
@@ -58,7 +60,10 @@ export class LiveRun {
     if (event !== "data") return;
     if (data.retry) this.retry = { ...data.retry, until: Date.now() + 1000 * data.retry.seconds, isOld };
     this.summarising = data.summarising ?? this.summarising;
+    // A run's first state still has the stop reason of the run before it.
+    if (data.state && "stop_reason" in data.state) this.hasAnswered = this.#hasSpoken && Boolean(data.state.stop_reason);
     for (const message of data.delta ?? []) {
+      this.#hasSpoken = true;
       if (!transcript.endsWith(message.id)) this.#add(message, marksFor(data.node));
       else if (isOld) this.#messages.clear();
       this.#hasGap = false;

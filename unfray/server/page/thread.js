@@ -10,6 +10,9 @@ import { MOST, PAGE, Transcript } from "./transcript.js";
 
 const VIEWS = ["roleplay", "writer"];
 const RECONNECT_MS = 1000;
+const POLL_MS = 400; // while a run stays open after its answer
+
+const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 export function randomId() {
   return [...crypto.getRandomValues(new Uint8Array(6))].map((byte) => byte.toString(16).padStart(2, "0")).join("");
@@ -33,6 +36,7 @@ export class Thread {
   offline = false; // whether the run's events cannot be reached
   #pendingResults = [];
   #sending = false;
+  #answeredRun = null; // the id of a run whose answer is stored. It may stay open, to make a summary
   #watched = false;
   #following = null;
   #queue = Promise.resolve();
@@ -52,8 +56,13 @@ export class Thread {
     return VIEWS.find((view) => view === (this.kind || this.graph)) ?? "agent";
   }
 
+  /** Whether the user waits for a run. Nobody waits for a summary that is made after the answer. */
   get running() {
-    return this.#sending || this.run?.status === "running";
+    return this.#sending || (this.run?.status === "running" && !this.#isSummarising);
+  }
+
+  get #isSummarising() {
+    return this.run?.status === "running" && this.run.run_id === this.#answeredRun;
   }
 
   /** The position of the first of `messages`. */
@@ -133,7 +142,8 @@ export class Thread {
   /** Ask a question again in a copy of the thread that ends before it. Gives the copy's id, if that worked. */
   async retryInFork(question) {
     const body = { ...question, graph: this.graph, fork_id: newId(this.graph) };
-    if (!(await this.#attempt(() => post(["threads", this.id, "retry"], body)))) return null;
+    const request = () => post(["threads", this.id, "retry"], body);
+    if (!(await this.#attempt(() => this.#afterSummary(request)))) return null;
     tell(body.fork_id);
     return body.fork_id;
   }
@@ -141,12 +151,13 @@ export class Thread {
   stop() {
     const cancel = async () => this.run?.status === "running" && post(["threads", this.id, "cancel"]);
     if (this.#sending) this.#attempt(cancel);
-    else cancel().catch((error) => this.fail(error)); // not in turn: reading a long book takes its time
+    // Not in turn: reading a long book takes its time, and so does a summary that a message waits for.
+    if (!this.#sending || this.#isSummarising) cancel().catch((error) => this.fail(error));
   }
 
   async forget(messageId) {
     await this.#attempt(async () => {
-      await remove(["threads", this.id, "messages", messageId]);
+      await this.#afterSummary(() => remove(["threads", this.id, "messages", messageId]));
       this.live = new LiveRun();
       writeDraft(`${this.id}/replaced`, null);
       await this.#read();
@@ -202,7 +213,7 @@ export class Thread {
     this.transcript.toEnd();
     this.changed(this);
     return this.#inTurn(async () => {
-      const refusal = await request().then((run) => this.#started(run), (error) => error);
+      const refusal = await this.#afterSummary(request).then((run) => this.#started(run), (error) => error);
       this.#sending = false;
       if (refusal) this.live = before;
       // Also after a refusal: the thread may have changed elsewhere, or only the server's reply may have been lost.
@@ -214,6 +225,31 @@ export class Thread {
       this.changed(this);
       return isTaken;
     });
+  }
+
+  /** The server refuses to change a thread whose run is open. So a request waits for the summary's end. */
+  async #afterSummary(request) {
+    if (!this.#isSummarising) return request();
+    const { live } = this;
+    const isOpen = (run) => run?.run_id === this.#answeredRun && run.status === "running";
+    live.summarising = true;
+    this.changed(this);
+    while (isOpen(await get(["threads", this.id, "run"]))) await sleep(POLL_MS);
+    live.summarising = false;
+    return request();
+  }
+
+  /** If the run does not end with its answer, show the answer as finished once it is stored. */
+  async #noteAnswer(live) {
+    const isAwaited = () => live === this.live && live.hasAnswered && this.running;
+    await sleep(POLL_MS);
+    while (isAwaited()) {
+      await this.#inTurn(() => this.#read());
+      const isStored = !live.messages.length && !this.unfinished && !this.interrupts.length;
+      if (isAwaited() && isStored) this.#answeredRun = live.id;
+      this.changed(this);
+      await sleep(POLL_MS);
+    }
   }
 
   #started(run) {
@@ -242,7 +278,7 @@ export class Thread {
       else this.offline = !signal.aborted;
     }
     this.changed(this);
-    if (this.offline) await new Promise((resolve) => setTimeout(resolve, RECONNECT_MS));
+    if (this.offline) await sleep(RECONNECT_MS);
     this.#following = null;
     this.#follow();
   }
@@ -258,7 +294,11 @@ export class Thread {
     for await (const told of events(this.id, live.seen, signal, opened)) {
       const { event, data } = told;
       if (live !== this.live || (event === "start" && data.run_id !== live.id)) return;
+      const hadAnswered = live.hasAnswered;
       live.take(told, transcript, marksFor);
+      if (live.hasAnswered && !hadAnswered && this.view === "agent") {
+        this.#noteAnswer(live).catch(() => {}); // a lost connection is reported by `#follow`
+      }
       if (this.view === "writer") this.book.take(data);
       if (data.state) this.state = { ...this.state, ...data.state };
       if (event === "gap" || (data.delta && !hasRead)) {
