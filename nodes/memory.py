@@ -16,7 +16,7 @@ from unfray.models.relay import is_streamed
 from unfray.nodes.spec import AgentSpec
 from unfray.nodes.state import AgentState, opens_turn
 from unfray.nodes.viewing import view_of
-from unfray.runs import run_of
+from unfray.runs import run_of, unannounced
 from unfray.runtime.channels import Update
 from unfray.runtime.nesting import earlier_memory, keep_memory
 from unfray.runtime.ownership import claim_thread
@@ -81,4 +81,4 @@ class _FoldAhead:
             return {}
         preamble = Preamble(self.view.prompt, self.view.prompt_blocks, self.view.tools, self.view.own_tools)
         view = await build_view(self.spec.memory, preamble, state, transcript)
-        return await self.spec.memory_step.fold_ahead(state, view, Caller(self.config))
+        return await self.spec.memory_step.fold_ahead(state, view, Caller(unannounced(self.config)))

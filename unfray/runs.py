@@ -124,6 +124,12 @@ def announce(config: RunnableConfig, event: Mapping[str, Any]) -> None:
         runtime.stream_writer(event)
 
 
+def unannounced(config: RunnableConfig) -> RunnableConfig:
+    """For work that goes on after the graph's stream has ended."""
+    runtime = config["configurable"][CONFIG_KEY_RUNTIME].override(stream_writer=lambda _: None)
+    return {**config, "configurable": config["configurable"] | {CONFIG_KEY_RUNTIME: runtime}}
+
+
 def checkpoint_of(config: RunnableConfig) -> tuple[str, str]:
     """The namespace of a node's graph, which is empty at the top level, and the checkpoint that its step follows."""
     return next(reversed(config.get("configurable", {}).get("checkpoint_map", {}).items()), ("", ""))

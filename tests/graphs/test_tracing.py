@@ -22,7 +22,13 @@ def exporter():
 
 def test_each_model_call_summary_and_tool_run_is_one_span_under_its_step(serve, run, store, exporter):
     provider = serve(
-        ["They talked of this and that, and then of more.", call("clerk", task="Count"), "Three.", "Done."]
+        [
+            "They talked of this and that, and then of more.",
+            call("clerk", task="Count"),
+            "Three.",
+            "Done.",
+            "They talked of this and that, and then of counting.",
+        ]
     )
     clerk = agent_tool(create_agent(provider.model(), name="clerk"), "Counts.")
     store.append("t", [("user", "Hi"), ("assistant", "ok")] * 3)
@@ -40,4 +46,5 @@ def test_each_model_call_summary_and_tool_run_is_one_span_under_its_step(serve, 
         ("LLM", ["agent", "tools", "clerk", "clerk", "model"]),
         ("TOOL", ["agent", "tools"]),
         ("LLM", ["agent", "model"]),
+        *[("LLM", [])] * run.streams,  # the summary that follows a streamed answer
     ]

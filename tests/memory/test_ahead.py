@@ -29,7 +29,7 @@ class Chat:
         """On a new graph, as in a new process."""
         self.log.append("")
         graph = create_agent(ScriptedModel(self.answer), memory=Memory(max_tokens=1500), checkpointer=self.saver)
-        given, modes = f"Item {len(self.log)}: " + "tell me more. " * 8, ["messages", "values"]
+        given, modes = f"Item {len(self.log)}: " + "tell me more. " * 8, ["messages", "values", "custom"]
 
         async def read():
             return [chunk async for chunk in graph.astream(given, THREAD, stream_mode=modes)]

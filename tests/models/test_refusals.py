@@ -253,7 +253,7 @@ def test_an_overflow_teaches_the_window(serve, run, store, server):
     store.append("t", [(role, f"Turn {n}. " + "word " * 80) for n in range(25) for role in ("user", "assistant")])
     graph = create_agent(serve(answer).model(), checkpointer=store)
     assert run(graph, "Go on")["messages"][-1].text == "ok"
-    assert sizes[0] > 1500 and sizes[-1] > 700
+    assert sizes[0] > 1500 and max(sizes[-2 if run.streams else -1 :]) > 700  # a summary may follow a streamed answer
     sizes.clear()
     assert run(graph, "And on")["messages"][-1].text == "ok"
     assert max(sizes) <= 1500

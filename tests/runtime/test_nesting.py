@@ -86,7 +86,8 @@ def test_restarts_change_no_request_and_repeat_no_summary(run, store, parent):
         restarts[-1].say(run, text)
     assert restarts[-1].request == steady.request
     assert "豆豆" in "".join(steady.request)
-    assert sum(len(chat.summariser.requests) for chat in restarts) == len(steady.summariser.requests) > 2
+    made_ahead = run.streams and dates_questions  # only the top graph does that, here once more than was needed
+    assert sum(len(chat.summariser.requests) for chat in restarts) == len(steady.summariser.requests) - made_ahead > 2
     assert [message.text for message in store.messages("t")][::2] == said
     assert store.info("t").usage == usage
 

@@ -65,7 +65,8 @@ def test_a_prompt_is_made_once_for_each_request_and_again_after_a_fold(run, stor
     run(graph, "Weather?")
     assert summaries == ["", ""]
     run(graph, "Sure?")
-    assert summaries[2:] == ["", "The user asked about the weather."]
+    summary = "The user asked about the weather."
+    assert summaries[2:] == [summary if run.streams else "", summary]  # a streamed turn has made it ahead
 
 
 class Patient(ChatAgent):

@@ -25,7 +25,7 @@ def test_a_client_that_keeps_five_messages_ends_with_one_exact_thread(agent_site
             mei.regenerate()
     mei.say("我的猫对什么过敏？")
     assert threads(store) == [mei.texts]
-    assert "鸡肉" in str(agent_site.provider.requests[-1])
+    assert "鸡肉" in str([body for body in agent_site.provider.requests if "running summary" not in str(body)][-1])
 
 
 @pytest.mark.parametrize("window", [3, 4, 5, None])

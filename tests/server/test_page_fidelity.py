@@ -163,9 +163,8 @@ async def test_a_long_wait_explains_itself(agent_site, visit, held, serve):
 
 @pytest.mark.parametrize("then", ["wait", "reload", "stop"])
 async def test_a_summary_after_the_answer_neither_holds_it_up_nor_loses_the_next_message(
-    agent_site, visit, held, serve, monkeypatch, then
+    agent_site, visit, held, serve, then
 ):
-    monkeypatch.setattr("unfray.memory.step.announce", lambda *_: None)  # it fails once the graph's stream has ended
     summary = held("They spoke of tea.")
     summariser = serve(summary)
     memory = Memory(max_messages=2, model=summariser.model())

@@ -74,7 +74,7 @@ def test_a_turn_with_a_tool_call_takes_10_transactions_and_70_statements(store, 
         log.clear()
         model.requests.clear()
         way(graph, words(60))
-        assert "<history>" in "".join(message.text for message in model.requests[-1])
+        assert "<history>" in str(model.requests)
         is_plain = len(model.requests) == 2 and not any("INSERT INTO unfray_postings" in each for each in log)
         costs.setdefault(is_plain, []).append((sum(each.startswith("BEGIN") for each in log), len(log)))
     assert max(transactions for transactions, _ in costs[True] + costs[False]) <= 10

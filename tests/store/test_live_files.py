@@ -60,9 +60,9 @@ def test_a_search_passes_over_the_store(store, monkeypatch):
     Path("notes.txt").write_text("unfray_meta")
     os.link("threads.db-shm", "linked.txt")
     opened, real = [], Path.open
-    monkeypatch.setattr(Path, "open", lambda path, *args: opened.append(path.name) or real(path, *args))
+    monkeypatch.setattr(Path, "open", lambda path, *args, **how: opened.append(path.name) or real(path, *args, **how))
     assert file_tools(".")[2]("unfray_meta") == "notes.txt:1: unfray_meta"
-    assert opened == ["notes.txt"]
+    assert [name for name in opened if name.startswith(("notes", "linked", "threads"))] == ["notes.txt"]
 
 
 @pytest.mark.parametrize("command", ["import threads.db", "export t --force -o threads.db-wal"])

@@ -14,11 +14,12 @@ from langgraph.graph import END, START
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command, StateUpdate
 
-from unfray.errors import InputError, StoreError, UnfrayError
+from unfray.errors import InputError, StoreError
 from unfray.kinds import AGENT, UNDECLARED, GraphKind, kind_of
 from unfray.memory.state import Fold
 from unfray.memory.transcript import Transcript
 from unfray.messages.convert import to_messages
+from unfray.models.redaction import redact
 from unfray.runs import Cancelled, Run, StopReason, config_for, open_pauses
 from unfray.runtime import attempts
 from unfray.runtime.asking import dealt_out, is_decision_list
@@ -131,8 +132,11 @@ class Turn:
             state = saved.checkpoint["channel_values"]
             if update := await run.afterwards.run(state, self.thread.transcript(state)):
                 await shielded(self._put_writes(saved.config, list(update.items()), NULL_TASK_ID))
-        except (UnfrayError, Cancelled) as error:
-            log.debug("The next turn was not prepared: %r", error)
+        except Cancelled:
+            pass
+        except Exception as error:  # the answer stands, and the next turn makes the summary itself
+            redact(error)
+            log.warning("No summary was made after the answer. %s", error)
 
     async def _with_new_input(self, given: dict[str, Any], saved: CheckpointTuple | None) -> dict[str, Any]:
         """An unfinished turn keeps its finished results, and its other calls are closed."""

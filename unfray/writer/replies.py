@@ -47,7 +47,7 @@ ALL_WRITTEN = Phrase(
 )
 COMPLETE = Phrase("The book is complete. ", "这本书已经写完。")
 UNDONE = Phrase("Undone: {what}", "已撤销：{what}")
-EDITED = Phrase("Take in your own changes.", "采用你的修改。")
+EDITED = Phrase("Use your own edits.", "采用你的修改。")
 AFRESH = Phrase("Write a new and better version, with the same events.", "情节不变，换一种写法，写得更好。")
 
 _NO_SUCH_CHAPTER = Phrase("The book has no {chapters}. Nothing was changed.", "这本书没有{chapters}，没有改动。")
