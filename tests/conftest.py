@@ -23,6 +23,15 @@ def pytest_configure():
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Whatever needs a browser or PostgreSQL is slow."""
+    for item in items:
+        values = getattr(item, "callspec", None) and item.callspec.params
+        if {"browser", "cluster"} & set(item.fixturenames) or (values and values.get("db") == "postgres"):
+            item.add_marker("slow")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     """CI installs every program that a test needs, so there a skip is a failure."""

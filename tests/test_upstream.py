@@ -88,6 +88,7 @@ print([(owner, name) for owner, name in changed if name not in own_bookkeeping])
 """
 
 
+@pytest.mark.slow
 def test_no_global_of_another_package_is_set():
     ran = subprocess.run([sys.executable, "-c", CHANGED_GLOBALS], capture_output=True, text=True, check=False)
     assert ran.stdout.strip() == "[]", ran.stderr

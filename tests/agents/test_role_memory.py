@@ -76,6 +76,7 @@ def remembered(team):
 
 
 @pytest.mark.parametrize(("seed", "max_rounds"), [(0, 20), (1, 3)])
+@pytest.mark.slow
 def test_roles_remember_on_a_store_what_they_do_with_the_whole_thread_in_the_state(seed, max_rounds, store):
     teams, chance = [full_team(saver, max_rounds=max_rounds) for saver in (store, InMemorySaver())], random.Random(seed)
     for turn in range(8):

@@ -415,6 +415,7 @@ def marks_in(value):
 
 
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.slow
 def test_the_thread_is_what_its_client_believes(saver, seed):
     client = Client(random.Random(seed), saver)
     for _ in range(20):

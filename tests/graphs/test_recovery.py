@@ -65,6 +65,7 @@ def ran():
 
 @pytest.mark.parametrize("then", [None, "Are you there?"])
 @pytest.mark.parametrize(("way", "blow"), [("sync", "SIGKILL"), ("async", "SIGKILL"), ("sync", "SIGINT")])
+@pytest.mark.slow
 def test_a_process_killed_during_tools_keeps_what_finished_and_repeats_only_what_is_safe(
     serve, invoke, store, way, blow, then
 ):

@@ -74,6 +74,7 @@ def test_nothing_is_cut_or_follows_an_ending(serve):
     assert len(parts := text.split("\n\n")) > 2 and set(parts) <= set(said)
 
 
+@pytest.mark.slow
 def test_a_hundred_chapters_go_through_a_small_window_and_remember_the_dead(serve):
     def notes(body):
         return '{"summary": "他落水了。", "dead": "老周"}' if len(prompts(provider, "做笔记")) == 2 else None

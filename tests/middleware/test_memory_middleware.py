@@ -126,6 +126,7 @@ def test_any_other_error_is_the_agents_own_and_a_fallback_gets_a_request_of_its_
     assert invoke(agent, history)["messages"][-1].text == "好的。"
 
 
+@pytest.mark.slow
 def test_the_history_tools_are_offered_once_they_have_something_to_find(make, checkpointer, serve, run):
     looks = call("search_history", query="外婆") + call("read_message", message=0) + call("read_message", message=99)
     provider = serve(replies("你好。", looks))

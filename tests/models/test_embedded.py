@@ -180,6 +180,7 @@ def test_without_qwen_one_line_names_a_model_for_chinese_which_is_then_the_defau
     ],
     ids=["ask", "chat", "invoke"],
 )
+@pytest.mark.slow
 def test_the_line_about_chinese_reaches_the_user_on_every_way_in(hub, monkeypatch, way):
     hub.files.pop(QWEN_FILE)
     monkeypatch.delenv("HF_HUB_OFFLINE")

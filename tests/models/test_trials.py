@@ -207,6 +207,7 @@ def test_a_server_that_refuses_one_way_of_answering_is_asked_in_the_other(thread
 
 
 @pytest.mark.parametrize("requests", [1, 2, 3, 4, 6])
+@pytest.mark.slow
 def test_a_passing_outage_teaches_nothing(thread, requests, caplog):
     thread.start(model={"temperature": 0.2}, system_prompt="Be kind.")
     harmless = thread.fill(3)

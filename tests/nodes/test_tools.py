@@ -102,6 +102,7 @@ def test_tools_that_raise_exit_or_hang_get_errors_and_siblings_keep_their_result
 
 
 @pytest.mark.parametrize("way", ["graph.invoke('Go')", "asyncio.run(graph.ainvoke('Go'))"])
+@pytest.mark.slow
 def test_the_process_exits_though_a_tool_never_returns(way):
     program = f"""
 import asyncio, time

@@ -8,6 +8,7 @@ SMALL_TALK = "Q: Here is some more about the garden, the roof and the neighbours
 
 
 @pytest.mark.parametrize("run", ["invoke", "astream"], indirect=True)
+@pytest.mark.slow
 def test_a_long_thread_is_never_refused(providers, family, weather, store, run):
     def agent(name):
         options = {"system_prompt": "Be kind.", "checkpointer": store, "max_steps": 2}

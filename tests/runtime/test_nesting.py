@@ -74,6 +74,7 @@ def things(count, start=0):
 
 
 @pytest.mark.parametrize("parent", PARENTS)
+@pytest.mark.slow
 def test_restarts_change_no_request_and_repeat_no_summary(run, store, parent):
     said = ["My cat is called 豆豆", *things(9), "What is my cat called?"]
     dates_questions = parent in (wrapped, flat)  # a stock parent does not, and so its quotations differ

@@ -37,6 +37,7 @@ def test_a_model_that_always_says_the_same_keeps_its_thread(agent_site, chat, st
 
 
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.slow
 def test_people_who_say_much_the_same_never_see_each_others_words(agent_site, chat, seed):
     url, dice = agent_site(lambda _: "Hello! How can I help you today?"), random.Random(seed)
     people = {name: chat(url, window=dice.choice([3, 5, None])) for name in ("ann", "bob", "cyd")}

@@ -59,6 +59,7 @@ def requests_for(path, operation, thread, known):
 
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("setting", SETTINGS)
+@pytest.mark.slow
 def test_no_route_shows_or_changes_anothers_data(agent_site, store, setting):
     options, victim, intruder = SETTINGS[setting]
     answer = "Hello there, how can I help you today?"

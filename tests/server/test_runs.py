@@ -192,6 +192,7 @@ def test_deleting_a_thread_ends_its_run_and_its_followers(replicas, stores):
 
 
 @pytest.mark.parametrize("sent", [signal.SIGKILL, signal.SIGTERM])
+@pytest.mark.slow
 def test_a_run_whose_server_is_stopped(serve, host, store, sent):
     is_free = threading.Event()
     provider = serve(lambda _: is_free.wait(60) and "There.")

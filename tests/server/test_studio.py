@@ -89,6 +89,7 @@ def is_up(url):
     return False
 
 
+@pytest.mark.slow
 def test_studio(studio):
     """One test, so that parallel workers do not each start a server."""
     each_graph_shows_its_nodes_messages_and_context(studio)
@@ -230,5 +231,6 @@ print(studio.AgentContext().budget, studio.APPROVE, {"xllamacpp", "fastembed", "
     ("name", "value", "told"),
     [("UNFRAY_WINDOW", "none", "UNFRAY_WINDOW is wrong"), ("UNFRAY_APPROVE", "pay", "Approval is asked for pay")],
 )
+@pytest.mark.slow
 def test_a_wrong_setting_stops_the_start(tmp_path, name, value, told):
     assert f"ConfigError: {told}" in load(tmp_path, **{name: value}).stderr

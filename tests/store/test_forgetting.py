@@ -152,6 +152,7 @@ def test_what_is_not_forgotten_is_found_by_these_tests(store):
 
 
 @pytest.mark.parametrize("seed", range(10))
+@pytest.mark.slow
 def test_a_generated_history_keeps_nothing_of_it_and_all_else(db, seed, monkeypatch):
     dice, model = random.Random(seed), ScriptedModel(respond)
     owner = dice.choice(["mei", None])
@@ -207,6 +208,7 @@ def test_a_generated_history_keeps_nothing_of_it_and_all_else(db, seed, monkeypa
     ],
 )
 @pytest.mark.parametrize("way", ["rewind", "resend"])
+@pytest.mark.slow
 def test_what_was_taken_back_goes_too_if_it_repeats_it(store, way, first, then):
     graph = agent(store)
     talk(graph, "apple", "Something else that was taken back.")
@@ -479,6 +481,7 @@ def test_sends_and_interrupts_of_any_graph_lose_it(store):
 
 @pytest.mark.parametrize("shares_memory", [False, True])
 @pytest.mark.parametrize("early", [0, 6])
+@pytest.mark.slow
 def test_a_nested_agent_loses_it_and_its_pause_goes_on(store, shares_memory, early):
     model = ScriptedModel(respond)
     inner = agent(None, model)

@@ -74,6 +74,7 @@ def test_pages_hold_every_hit_once_in_one_order(store):
         ),
     ],
 )
+@pytest.mark.slow
 def test_nothing_is_too_old(store, invoke, fact, words, question):
     later = [said for n in range(2000) for said in (f"{words[n % 3]} {n}", ("assistant", "ok"))]
     store.create({"t": [fact, ("assistant", "ok"), *later]})

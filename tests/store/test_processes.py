@@ -81,6 +81,7 @@ done = True
 
 
 @pytest.mark.parametrize("scene", SCENES)
+@pytest.mark.slow
 def test_a_fork_of_the_process_loses_no_turn(db, scene):
     done = subprocess.run([sys.executable, "-c", OPENING + SCENES[scene]], capture_output=True, text=True, check=True)
     assert "Traceback" not in done.stderr

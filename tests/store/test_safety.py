@@ -149,6 +149,7 @@ with multiprocessing.get_context("fork").Pool(8) as pool:
 
 
 @pytest.mark.timeout(300)
+@pytest.mark.slow
 def test_eight_processes_share_one_thread(db):
     subprocess.run([sys.executable, "-c", WRITERS], check=True)
     with ThreadStore(db) as store:
