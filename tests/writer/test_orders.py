@@ -66,3 +66,10 @@ def test_volumes_and_a_prologue_are_structure_and_the_setting_is_background(desk
         "尾声 ",
     ]
     assert all("海水每年上涨一尺" in prompt for prompt in desk.prompts[::2])
+
+
+def test_a_model_that_numbers_each_batch_from_1_still_fills_the_outline(desk):
+    desk.answers["Give chapters 1 to 2"] = {"title": "Salt", "chapters": [{"number": 1, "title": "Ebb"}]}
+    desk.answers["Give chapters 2 to 2"] = {"title": "Salt", "chapters": [{"number": 1, "title": "Flood"}]}
+    outline = desk("A story in two chapters, 200 words")["outline"]
+    assert [each["title"] for each in outline["chapters"]] == ["Ebb", "Flood"] and '"minItems": 2' in desk.prompts[0]

@@ -42,7 +42,7 @@ _NOW = Phrase(
 )
 
 
-def _shape(book: Book, chapters: int) -> type[Outline]:
+def _shape(book: Book, chapters: int, least: int = 0) -> type[Outline]:
     """What the model is asked for. Small models need a flat schema, all of it required, and an end to each part."""
     title, sentence, paragraph = (_text(size if book.is_chinese else 3 * size) for size in (40, 120, 300))
     if book.kind == "novel":
@@ -51,6 +51,7 @@ def _shape(book: Book, chapters: int) -> type[Outline]:
     else:
         sections = _list(8, title=title, summary=sentence)
         parts = {"chapters": _list(chapters, number=_INTEGER, title=title, sections=sections)}
+    parts["chapters"] |= {"minItems": least} if least else {}
 
     class Asked(Outline):
         @classmethod
@@ -108,8 +109,9 @@ class WriteOutline(Action):
                 total = len(part.chapters)
                 part.chapters = [each.model_copy(update={"number": None}) for each in part.chapters]
             before, head = len(held), _with_cast(head, part)
+            counts_anew = batch[0] > 1 and [each.number for each in part.chapters] == list(range(1, len(batch) + 1))
             for at, chapter in enumerate(part.chapters, batch[0]):
-                number = chapter.number or at
+                number = at if counts_anew else chapter.number or at
                 if 0 < number <= total and chapter.line() not in map(Section.line, held.values()):
                     held.setdefault(number, _affordable(book, chapter, total, _volume_at(number, held)))
             idle = idle + 1 if len(held) == before else 0
@@ -137,7 +139,7 @@ class WriteOutline(Action):
             book.say(_SO_FAR, lines="\n".join(known)) if known else "",
             self.note,
             book.say(_NOW, first=batch[0], last=batch[-1]),
-            result=_shape(book, len(batch) if book.chapters else len(batch) + 2),
+            result=_shape(book, len(batch), least=len(batch)) if book.chapters else _shape(book, len(batch) + 2),
         )
 
 
