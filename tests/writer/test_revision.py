@@ -106,6 +106,7 @@ def test_the_number_and_length_of_the_chapters_to_come_can_change(begun):
     [
         ("你觉得这本书怎么样？", "other", "没有改动"),
         ("第三章写得真好", "next", "吗？"),
+        ("第一章太平淡了，气氛再紧张一些", "next", "要重写第1章吗"),
         ("那段感情戏太假了", "rewrite", "没有改动"),
         ("第2章没什么用", "delete", "要删除第2章吗"),
         ("重写第9章", "other", "没有第9章"),

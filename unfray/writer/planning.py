@@ -40,18 +40,27 @@ _NOW = Phrase(
     "Give chapters {first} to {last} now, each with its number.",
     "现在请给出第{first}章到第{last}章，每章写明序号。内容用中文写。",  # else the schema's English may spread to it
 )
+_NEW = Phrase(
+    "They are new chapters, with new titles. Repeat nothing that the outline has already.",
+    "这是新的章节，要有新的标题和新的内容，不要重复已有大纲里的任何一章。",
+)
+_WISH = Phrase("The author wants this in them:\n{note}", "作者要求写到：\n{note}")
 
 
-def _shape(book: Book, chapters: int, least: int = 0) -> type[Outline]:
-    """What the model is asked for. Small models need a flat schema, all of it required, and an end to each part."""
+def _shape(book: Book, chapters: int, first: int | None = None) -> type[Outline]:
+    """What the model is asked for. Small models need a flat schema, all of it required, and an end to each part.
+
+    With `first`, exactly the chapters from that number are wanted. Unless it is bound, a small model begins at 1 again.
+    """
+    number = {"type": "integer"} | ({"minimum": first, "maximum": first + chapters - 1} if first else {})
     title, sentence, paragraph = (_text(size if book.is_chinese else 3 * size) for size in (40, 120, 300))
     if book.kind == "novel":
         cast = _list(min(12, 4 + book.length // 2000), name=title, description=paragraph, relations=sentence)
-        parts = {"characters": cast, "chapters": _list(chapters, number=_INTEGER, title=title, summary=paragraph)}
+        parts = {"characters": cast, "chapters": _list(chapters, number=number, title=title, summary=paragraph)}
     else:
         sections = _list(8, title=title, summary=sentence)
-        parts = {"chapters": _list(chapters, number=_INTEGER, title=title, sections=sections)}
-    parts["chapters"] |= {"minItems": least} if least else {}
+        parts = {"chapters": _list(chapters, number=number, title=title, sections=sections)}
+    parts["chapters"] |= {"minItems": chapters} if first else {}
 
     class Asked(Outline):
         @classmethod
@@ -63,9 +72,6 @@ def _shape(book: Book, chapters: int, least: int = 0) -> type[Outline]:
             return None if declines(text) else super().from_text(text)  # a list of other offers is no outline
 
     return Asked
-
-
-_INTEGER = {"type": "integer"}
 
 
 def _text(most: int) -> dict[str, object]:
@@ -109,7 +115,8 @@ class WriteOutline(Action):
                 total = len(part.chapters)
                 part.chapters = [each.model_copy(update={"number": None}) for each in part.chapters]
             before, head = len(held), _with_cast(head, part)
-            counts_anew = batch[0] > 1 and [each.number for each in part.chapters] == list(range(1, len(batch) + 1))
+            is_new = {each.title for each in part.chapters}.isdisjoint(each.title for each in held.values())
+            counts_anew = is_new and [each.number for each in part.chapters] == list(range(1, len(batch) + 1))
             for at, chapter in enumerate(part.chapters, batch[0]):
                 number = at if counts_anew else chapter.number or at
                 if 0 < number <= total and chapter.line() not in map(Section.line, held.values()):
@@ -137,9 +144,10 @@ class WriteOutline(Action):
             book.say(_WHOLE[book.kind], total=total, sections=sections),
             book.brief and book.say(BRIEF, brief=book.brief),
             book.say(_SO_FAR, lines="\n".join(known)) if known else "",
-            self.note,
             book.say(_NOW, first=batch[0], last=batch[-1]),
-            result=_shape(book, len(batch), least=len(batch)) if book.chapters else _shape(book, len(batch) + 2),
+            book.say(_NEW) if held else "",
+            self.note and book.say(_WISH, note=self.note),
+            result=_shape(book, len(batch), first=batch[0]) if book.chapters else _shape(book, len(batch) + 2),
         )
 
 

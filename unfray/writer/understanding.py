@@ -89,6 +89,8 @@ async def intent_of(said: str, book: Book, caller: Caller, models: Models) -> In
     meant = [each for each in mentions if set(guessed) & set(each) or set(each) == set(named)]
     chapters = meant[0] if meant else named  # others may only be referred to
     match intent.verb:
+        case "add" if named and all(map(book.is_begun, named)):  # a small model takes a complaint for what comes next
+            intent.verb, intent.chapters, intent.is_sure = "rewrite", chapters, False
         case "add":
             intent.is_sure = not named and not is_talk(said)
         case "rewrite" | "change_outline" if chapters and all(map(book.is_begun, chapters)):
