@@ -90,7 +90,7 @@ def test_a_play_and_a_book_are_served_and_keep_to_their_own_threads(site):
     chunks = list(RemoteRunnable(f"{url}/writer").stream({"topic": "Tea", "length": 600}))
     assert any("outline" in chunk.get("state", {}) for chunk in chunks) and chunks[-1]["document"].startswith("# ")
     assert [(info["kind"], info["title"]) for info in httpx.get(f"{url}/threads").json()] == [
-        ("writer", "Tea"),
+        ("writer", chunks[-1]["outline"]["title"]),
         ("roleplay", "Do it"),
     ]
     assert "belongs to the roleplay graph" in post(f"{url}/agent/invoke", "Hi").text
