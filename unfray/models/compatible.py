@@ -117,7 +117,8 @@ class CompatibleChat(ChatOpenAI):
         is_patched = hasattr(self.stream, "__wrapped__") or hasattr(self.astream, "__wrapped__")  # as some tracers do
         if is_patched or self.callbacks or self.verbose or self.output_version == "v1":
             return False
-        return self._should_stream(async_api=False, **options | {"stream": True})
+        streamed: dict[str, Any] = options | {"stream": True}
+        return self._should_stream(async_api=False, **streamed)
 
     def _generate(
         self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **options: Any

@@ -53,7 +53,7 @@ class Relay:
         self._name, self._run_id = name, uuid4()
         self._config: RunnableConfig = {**config, "run_id": self._run_id}
         self._readers = cast(BaseCallbackManager, config["callbacks"]).handlers
-        self._envelope = ChatGenerationChunk(message=AIMessageChunk(""))
+        self._envelope = ChatGenerationChunk(message=AIMessageChunk(content=""))
 
     @property
     def can_push(self) -> bool:
@@ -70,7 +70,7 @@ class Relay:
                 async for chunk in chunks:
                     yield chunk
                 if chunk is None and (pushed := self._envelope.message.id):  # LangChain ends only a stream that it saw
-                    yield AIMessageChunk("", id=pushed, chunk_position="last")
+                    yield AIMessageChunk(content="", id=pushed, chunk_position="last")
             except Cancelled:
                 raise
             except Exception as error:

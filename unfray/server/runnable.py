@@ -87,8 +87,9 @@ class GraphRunnable(Runnable[dict[str, Any], dict[str, Any]]):
         if is_observed(config):
             return self._observed_chunks(input, config)
 
-        def run(on_chunk: OnChunk) -> Coroutine[Any, Any, None]:
-            return self._acall_with_config(partial(self._run, on_chunk), input, config)
+        async def run(on_chunk: OnChunk) -> None:
+            work: Any = partial(self._run, on_chunk)  # it gives no output, as no handler would read it
+            await self._acall_with_config(work, input, config)
 
         return _in_own_task(run)
 
