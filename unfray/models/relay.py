@@ -32,9 +32,9 @@ def is_streamed(config: RunnableConfig) -> bool:
 def part_listeners(config: RunnableConfig) -> tuple[RunnableConfig, RunnableConfig | None]:
     """A config for the provider's call, and one for those who stream, if anyone does."""
     config = with_redaction(config)
-    manager = config.get("callbacks")
-    if not isinstance(manager, BaseCallbackManager) or not any(map(_streams, manager.handlers)):
+    if not is_streamed(config):
         return config, None
+    manager = cast(BaseCallbackManager, config["callbacks"])
 
     def only(streaming: bool) -> RunnableConfig:
         some = manager.copy()

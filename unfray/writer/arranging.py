@@ -5,8 +5,9 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, create_model
 
 from unfray.actions import Action
-from unfray.errors import Fault, ModelError
+from unfray.errors import ModelError
 from unfray.text import Phrase, filled, one_line
+from unfray.writer.ledger import UNUSABLE
 from unfray.writer.outline import Outline
 from unfray.writer.outline_lines import Role, rows_of
 from unfray.writer.outline_text import UnclearOutline, read_text, without_fence
@@ -21,7 +22,6 @@ _ROLES: dict[str, Role] = {
     "book_title": "title",
 }
 _Answer = Literal["chapter", "note", "background", "volume", "prologue_or_epilogue", "book_title"]
-_UNUSABLE = (Fault.FORMAT, Fault.EMPTY, Fault.MODERATION)
 
 _ASK = Phrase(
     "Here are lines from an author's outline of a book, each with its number:\n{lines}\n\n"
@@ -66,7 +66,7 @@ class ArrangeOutline(Action):
             except UnclearOutline as error:
                 unclear = [number for number in error.lines if number not in roles]
             except ModelError as error:
-                if error.fault not in _UNUSABLE:
+                if error.fault not in UNUSABLE:
                     raise
                 break
         raise refusal

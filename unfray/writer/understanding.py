@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from unfray.actions import BaseRole
 from unfray.actions.context import ActionContext
-from unfray.errors import Fault, ModelError
+from unfray.errors import ModelError
 from unfray.memory.asking import ask_for
 from unfray.models.call import Caller
 from unfray.models.endpoint import Models
@@ -15,6 +15,7 @@ from unfray.text import Phrase, one_line
 from unfray.writer.arranging import ArrangeOutline
 from unfray.writer.book import Book, Genre
 from unfray.writer.intent import Intent, Verb, is_doubtful, is_talk, sizes_for
+from unfray.writer.ledger import UNUSABLE
 from unfray.writer.mentions import mentioned
 from unfray.writer.outline import Outline
 
@@ -129,7 +130,7 @@ async def _answer(shape: type[T], caller: Caller, models: Models, system: str, q
     try:
         return await ask_for(shape, caller, models, system, question)
     except ModelError as error:
-        if error.fault not in (Fault.FORMAT, Fault.EMPTY, Fault.MODERATION):
+        if error.fault not in UNUSABLE:
             raise
         log.warning("The model could not say what the author's message means. %s", error)
         return None
