@@ -8,9 +8,10 @@ import asyncio
 import inspect
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine, Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
+from functools import partial
 from typing import Any, NoReturn, ParamSpec, TypeVar, cast
 
 P = ParamSpec("P")
@@ -19,6 +20,11 @@ T = TypeVar("T")
 _FIRST_GRACE = 0.25  # seconds in which cancelled work may tidy up, before it is cancelled again
 
 _blocking = ContextVar("unfray_blocking", default=False)
+_on_loop = ContextVar("unfray_on_loop", default=False)  # within the first try of `offload_if_blocking`
+
+
+class WouldBlock(BaseException):
+    """See `offload_if_blocking`. No `except Exception` takes it for a failure."""
 
 
 class _Mode:
@@ -86,7 +92,43 @@ async def stream_sync_or_async(
 
 async def offload(work: Callable[P, T], *args: P.args, **kw: P.kwargs) -> T:
     """Call a blocking function, off the event loop if there is one."""
-    return await call_sync_or_async(lambda: work(*args, **kw), lambda: asyncio.to_thread(work, *args, **kw))
+    return await call_sync_or_async(work, partial(in_thread, work), *args, **kw)
+
+
+async def offload_if_blocking(work: Callable[[], T], *, shield: bool = False) -> T:
+    """As `offload`, for work that a cache or a buffer often serves. A thread would then cost more than the work.
+
+    It is tried on the event loop, and begun again in a thread if it comes to `before_blocking`.
+    """
+    if is_blocking():
+        return await offload(work)
+    token = _on_loop.set(True)
+    try:
+        with suppress(WouldBlock):
+            return work()
+    finally:
+        _on_loop.reset(token)
+    return await (shielded(in_thread(work)) if shield else in_thread(work))
+
+
+def before_blocking() -> None:
+    """Call it before any wait for a disk, a server or a lock, and before any change that must not be made twice."""
+    if _on_loop.get():
+        raise WouldBlock
+
+
+def in_thread(work: Callable[P, T], *args: P.args, **kw: P.kwargs) -> asyncio.Future[T]:
+    """As `asyncio.to_thread`, but `shielded` needs no task for it."""
+    return asyncio.get_running_loop().run_in_executor(None, copy_context().run, partial(work, *args, **kw))
+
+
+async def is_done_within(future: Future[Any], seconds: float) -> bool:
+    if not future.done():
+        before_blocking()
+        await call_sync_or_async(
+            lambda: wait([future], seconds), lambda: asyncio.wait([asyncio.wrap_future(future)], timeout=seconds)
+        )
+    return future.done()
 
 
 async def call_user_code(work: Callable[..., T | Awaitable[T]], *args: Any) -> T:

@@ -122,7 +122,7 @@ def test_a_kill_after_any_commit_leaves_a_thread_that_goes_on():
         copies, check = [], store._db._require_journal  # which is called before and after each write
         store._db._require_journal = lambda: check() or copies.append(after_a_kill(f"{len(copies)}.db"))
         agent(store).invoke("Second", THREAD)
-    assert len(copies) >= 12
+    assert len(copies) >= 8
     for copy in copies[1:]:
         with copy:
             assert agent(copy).invoke(None, THREAD)["summary"]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from datetime import timedelta
+from functools import lru_cache
 from itertools import islice, takewhile
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from unfray.messages.convert import type_of
 from unfray.messages.marks import as_seen, text_of, time_of
 from unfray.periods import Period, periods_in
 from unfray.search.catalog import PAUSE_MINUTES
+from unfray.store import cache
 from unfray.text import count_char_classes, terms
 
 _MOST_TERMS, _MOST_CONTEXT = 120, 80  # of the message, and of the turns before it
@@ -48,7 +50,15 @@ def query_for(question: str, clock: Clock, earlier: Sequence[BaseMessage] = ()) 
 
 
 def first_terms(*texts: str) -> list[str]:
-    return list(islice(dict.fromkeys(term for text in texts for term in terms(text)), _MOST_TERMS))
+    return list(islice(dict.fromkeys(term for text in texts for term in _terms(text)), _MOST_TERMS))
+
+
+@lru_cache(maxsize=64)  # a message is read for several turns, as their context
+def _terms(text: str) -> tuple[str, ...]:
+    return tuple(islice(terms(text), _MOST_TERMS))
+
+
+cache.on_delete.append(_terms.cache_clear)
 
 
 def _is_recent(message: BaseMessage, clock: Clock) -> bool:

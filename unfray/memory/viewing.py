@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from langchain_core.messages import BaseMessage
@@ -18,7 +19,7 @@ from unfray.memory.window import latest_question
 from unfray.memory.withheld import screened
 from unfray.messages.documents import own_words
 from unfray.models.request import Schema
-from unfray.sync_bridge import offload
+from unfray.sync_bridge import offload, offload_if_blocking
 
 
 class Preamble(NamedTuple):
@@ -35,7 +36,7 @@ async def build_view(memory: Memory, preamble: Preamble, state: MemoryState, tra
     fold = state.get("fold", {})
     count = count_through(state["messages"], fold.get("to"))
     folded = transcript.offset + count
-    messages = await offload(transcript.locate, pinned) if (pinned := fold.get("pinned")) else {}
+    messages = await offload_if_blocking(partial(transcript.locate, pinned)) if (pinned := fold.get("pinned")) else {}
     messages |= enumerate(state["messages"][count:], folded)
     if withheld := fold.get("withheld"):
         messages = {at: screened(message, withheld) for at, message in messages.items()}
@@ -64,9 +65,10 @@ async def with_recalled(view: View, state: MemoryState, transcript: Transcript, 
     passages = [Passage.from_state(each) for each in state.get("recalled") or ()]
     if not (passages := [passage for passage in passages if view.across_threads or not passage.thread]):
         return view
-    found, withheld = await offload(read_sources, transcript, passages), state.get("fold", {}).get("withheld", {})
-    allowed = {key: source for key, source in found.items() if screened(source.message, withheld) is source.message}
-    return replace(view, recalled=allowed, clock=clock_of(state, config))
+    found = await offload_if_blocking(partial(read_sources, transcript, passages))
+    if withheld := state.get("fold", {}).get("withheld"):
+        found = {key: source for key, source in found.items() if screened(source.message, withheld) is source.message}
+    return replace(view, recalled=found, clock=clock_of(state, config))
 
 
 def clock_of(state: MemoryState, config: RunnableConfig) -> Clock:

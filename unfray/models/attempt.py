@@ -60,11 +60,13 @@ async def attempt(reply: ReplyBuilder, options: Options, *, show: bool) -> AIMes
             relay.push(clean)
 
     async def received() -> AsyncGenerator[AIMessage, None]:
+        is_unobserved = isinstance(model, CompatibleChat) and not is_observed(config)
         if not options.streams(endpoint):
             whole = arguments | {"stream": False} if getattr(model, "streaming", False) else arguments
-            yield await call_sync_or_async(model.invoke, model.ainvoke, request.messages, config, **whole)
+            direct = await model.direct_reply(request.messages, whole) if is_unobserved else None
+            yield direct or await call_sync_or_async(model.invoke, model.ainvoke, request.messages, config, **whole)
             return
-        is_direct = isinstance(model, CompatibleChat) and model.takes_on_token(arguments) and not is_observed(config)
+        is_direct = is_unobserved and model.takes_on_token(arguments)
         given = arguments | {"on_token": on_token} if is_direct and (not relay or relay.can_push) else arguments
         try:
             async with aclosing(

@@ -7,6 +7,7 @@ from typing import Any, cast
 
 import openai
 import orjson
+from langchain_core.globals import get_llm_cache
 from langchain_core.language_models import LanguageModelInput
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
@@ -14,7 +15,7 @@ from langchain_openai import ChatOpenAI
 from pydantic import Field
 
 from unfray.messages.convert import sort_calls, to_openai
-from unfray.messages.marks import REASONING_FIELDS, text_in, text_of
+from unfray.messages.marks import REASONING_FIELDS, marks_of, text_in, text_of
 from unfray.messages.media import media_kind, openai_block
 from unfray.models import responses
 from unfray.models.completions import OnToken, choices_of, completion_in, tidied, token_in
@@ -25,6 +26,7 @@ from unfray.models.lessons import Lesson, OmitField, Quirk
 from unfray.models.profiles import profile_of
 from unfray.models.reasoning import THINK_TAGS
 from unfray.models.sse import EventReader
+from unfray.sync_bridge import call_sync_or_async
 
 TIMEOUT = openai.Timeout(300, connect=10)
 UNTERMINATED = "unterminated"  # marks a stream that ended without its [DONE]
@@ -114,11 +116,25 @@ class CompatibleChat(ChatOpenAI):
 
     def takes_on_token(self, options: dict[str, Any]) -> bool:
         """Whether `stream` may be given `on_token`: its chunks would be plain, and the model has no observer."""
-        is_patched = hasattr(self.stream, "__wrapped__") or hasattr(self.astream, "__wrapped__")  # as some tracers do
-        if is_patched or self.callbacks or self.verbose or self.output_version == "v1":
-            return False
         streamed: dict[str, Any] = options | {"stream": True}
-        return self._should_stream(async_api=False, **streamed)
+        return self._is_left_alone(self.stream, self.astream) and self._should_stream(async_api=False, **streamed)
+
+    async def direct_reply(self, messages: list[BaseMessage], options: dict[str, Any]) -> AIMessage | None:
+        """As `invoke`, past LangChain's callbacks. None, with nothing sent, if LangChain would have more to do."""
+        if self.cache or get_llm_cache() or self.rate_limiter or not all(map(_is_plain, messages)):
+            return None
+        if not self._is_left_alone(self.invoke, self.ainvoke, self.generate, self.agenerate):
+            return None
+        result = await call_sync_or_async(self._generate, self._agenerate, messages, **options)
+        first = result.generations[0]
+        common = result.llm_output if len(result.generations) == 1 else None
+        first.message.response_metadata = (common or {}) | (first.generation_info or {}) | marks_of(first.message)
+        return cast(AIMessage, first.message)
+
+    def _is_left_alone(self, *methods: Any) -> bool:
+        """Whether it has no observer of its own, and no tracer or mock has replaced these methods."""
+        patched = (hasattr(each, "__wrapped__") or not each.__module__.startswith("langchain") for each in methods)
+        return not (any(patched) or self.callbacks or self.verbose or self.output_version == "v1")
 
     def _generate(
         self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **options: Any

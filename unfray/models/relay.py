@@ -3,6 +3,7 @@
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import suppress
 from contextvars import ContextVar
+from functools import lru_cache
 from typing import Any, cast
 from uuid import uuid4
 
@@ -93,7 +94,12 @@ class Relay:
 
 
 def _streams(handler: object) -> bool:
-    return isinstance(handler, StreamingCallbackHandler)
+    return _is_streaming_class(type(handler))
+
+
+@lru_cache(maxsize=64)  # a protocol is slow to test
+def _is_streaming_class(kind: type) -> bool:
+    return issubclass(kind, StreamingCallbackHandler)
 
 
 class _Relay(BaseChatModel):

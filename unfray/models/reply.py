@@ -9,7 +9,7 @@ from langchain_core.messages import AIMessage, AIMessageChunk, UsageMetadata
 from langchain_core.messages.ai import add_usage
 from langchain_core.messages.base import merge_content
 
-from unfray.messages.convert import raw_arguments, sort_calls
+from unfray.messages.convert import raw_arguments, sort_calls, unchecked
 from unfray.messages.marks import REASONING_FIELDS, as_json, calls_of, stamped, text_of
 from unfray.messages.repair import PREFIX_DIGEST, is_usable_id
 from unfray.messages.thinking import Splitter, split
@@ -92,7 +92,7 @@ class ReplyBuilder:
         self.shown += [text] if text else []
         self._thoughts_shown.append(thought)
         extra = {"reasoning_content": thought} if thought else {}
-        return AIMessageChunk(content=text, additional_kwargs=extra, id=self.id)
+        return unchecked(AIMessageChunk, content=text, additional_kwargs=extra, id=self.id)
 
     def last_chunk(self, message: AIMessage) -> AIMessageChunk:
         """The rest of the answer, with its calls and usage."""

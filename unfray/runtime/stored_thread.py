@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from langchain_core.messages import BaseMessage
@@ -17,7 +18,7 @@ from unfray.store import ThreadStore
 from unfray.store.branch import Branch
 from unfray.store.database import NoSuchThread
 from unfray.store.locks import Waiter
-from unfray.sync_bridge import offload
+from unfray.sync_bridge import offload, offload_if_blocking
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class StoredThread:
         return self._branch().lock()
 
     async def checkpoint(self, checkpoint_id: str | None = None) -> CheckpointTuple | None:
-        return await offload(self._branch(checkpoint_id).checkpoint)
+        return await offload_if_blocking(self._branch(checkpoint_id).checkpoint)
 
     def preloaded(self, latest: CheckpointTuple) -> None:
         """The state is small, and the store has a cache."""
@@ -61,7 +62,7 @@ class StoredThread:
         return await offload(self._branch(saved.checkpoint["id"]).rewrite, *rewrite)
 
     async def end_turn(self, *, abandoned: bool = False) -> None:
-        await offload(self._branch().end_turn, abandoned=abandoned)
+        await offload_if_blocking(partial(self._branch().end_turn, abandoned=abandoned))
 
     def _branch(self, checkpoint_id: str | None = None) -> Branch:
         return Branch(self.saver, self.id, checkpoint_id, self.namespace)

@@ -32,6 +32,7 @@ class Catalog:
         self._table: Ints = np.empty((_STORED + len(Places._fields), 0), np.int32)
         self._size = 0
         self._shown: dict[int, Runs] = {}
+        self._grown: set[int] = set()  # the threads with entries that have no place yet
         if indexed is not None:
             self._append(indexed)
         self.indexed = self._size
@@ -56,29 +57,53 @@ class Catalog:
         """They have no place until their threads are shown again."""
         self.postings = np.sort(np.concatenate([self.postings, new.postings_from(self._size)]), kind="stable")
         self._append(new.entries)
-        for thread in set(Entries(*new.entries).thread.tolist()):
-            self._shown.pop(thread, None)
+        self._grown.update(Entries(*new.entries).thread.tolist())
 
     def show(self, threads: Mapping[int, Runs]) -> None:
         """Say which rows these threads show."""
-        changed = {thread: runs for thread, runs in threads.items() if self._shown.get(thread) != runs}
-        if not changed:
-            return
+        changed = {key: runs for key, runs in threads.items() if key in self._grown or self._shown.get(key) != runs}
+        if len(changed) == 1:
+            ((thread, runs),) = changed.items()
+            if not self._extend(thread, runs):
+                self._place(changed)
+        elif changed:
+            self._place(changed)
         self._shown |= changed
+        self._grown -= changed.keys()
+
+    def _place(self, threads: Mapping[int, Runs]) -> None:
         entries, places = self.entries, self.places
-        theirs = np.flatnonzero(np.isin(entries.thread, list(changed)))
+        theirs = np.flatnonzero(np.isin(entries.thread, list(threads)))
         for column in places:
             column[theirs] = -1
-        places.position[theirs] = positions = _positions(entries.thread[theirs], entries.row[theirs], changed)
+        places.position[theirs] = positions = _positions(entries.thread[theirs], entries.row[theirs], threads)
         shown = theirs[positions >= 0]
         self._link(shown[np.argsort(_pairs(entries.thread[shown], places.position[shown]), kind="stable")])
+
+    def _extend(self, thread: int, runs: Runs) -> bool:
+        """The short way, for a turn: if the thread's last run has only grown, the earlier entries keep their places."""
+        if not (runs and (before := self._shown.get(thread))):
+            return False
+        (start, stop), (old_start, old_stop) = runs[-1], before[-1]
+        if runs[:-1] != before[:-1] or start != old_start or stop < old_stop:
+            return False
+        entries, places, last_row = self.entries, self.places, old_stop - 1
+        tail = np.flatnonzero((entries.thread == thread) & (entries.row >= last_row) & (entries.row < stop))
+        if not len(tail) or entries.row[tail[0]] != last_row or places.position[tail[0]] < 0:
+            return False
+        tail = tail[np.argsort(entries.row[tail], kind="stable")]
+        places.position[tail] = places.position[tail[0]] + entries.row[tail] - last_row
+        self._link(tail)
+        return True
 
     def _link(self, order: np.ndarray) -> None:
         """Join these entries, which are in the order of their threads, into sittings."""
         entries, places = self.entries, self.places
         opens = np.ones(len(order), bool)
         opens[1:] = (np.diff(entries.thread[order]) != 0) | (np.abs(np.diff(entries.minute[order])) > PAUSE_MINUTES)
-        places.sitting[order] = order[opens][np.cumsum(opens) - 1]
+        firsts = order[opens]
+        firsts = np.where(places.sitting[firsts] < 0, firsts, places.sitting[firsts])  # one may go on
+        places.sitting[order] = firsts[np.cumsum(opens) - 1]
         places.previous[order[1:]] = np.where(opens[1:], -1, order[:-1])
         places.following[order[:-1]] = np.where(opens[1:], -1, order[1:])
 

@@ -4,11 +4,15 @@ Held are the writes of a task that cost nothing, and, in a graph with `MAY_HOLD`
 transcript or whose tools are about to note that they begin. They go out with the next write that matters, unless a
 later checkpoint has taken their place by then. What was paid for is on disk all the while, as a task's writes.
 
+A step's only task is followed at once by a checkpoint that holds its messages. Its writes wait a moment for that
+checkpoint, and are saved only if it is late, as when the reader of a stream holds the run up.
+
 LangGraph saves in the background: a task's writes may come before their checkpoint, or after the next one.
 """
 
 import threading
 from collections.abc import AsyncIterator, Callable, Container, Iterator
+from concurrent.futures import Future
 from contextlib import AbstractContextManager, asynccontextmanager, contextmanager, suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -23,11 +27,13 @@ from unfray.store.cache import Cache
 from unfray.store.checkpoint import Draft, Origin, Record, is_trigger
 from unfray.store.records import Writes
 from unfray.store.rows import Rows
-from unfray.sync_bridge import offload, shielded
+from unfray.sync_bridge import before_blocking, is_done_within, offload, shielded
 from unfray.upstream import TASKS
 
 # In the `configurable` of a graph whose input step costs nothing, and which notes each `Send` before it acts on it.
 MAY_HOLD = "__unfray_may_hold"
+
+GRACE = 0.02  # seconds for which writes wait for their checkpoint
 
 running: dict[tuple[object, str], "Buffer"] = {}  # by database and thread, for all the stores of this process
 at_fork(after_in_child=running.clear)
@@ -48,12 +54,27 @@ class Held(NamedTuple):
     growth: int = 0  # how many new messages it seems to have
 
 
+class _Lock:
+    """A reentrant lock whose holder may be waiting for the disk."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+
+    def __enter__(self) -> None:
+        if not self._lock.acquire(blocking=False):
+            before_blocking()
+            self._lock.acquire()
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
+
+
 class Buffer:
     """For the top graph's namespace. Any other reader calls `flush` first, and any other writer `bypassed`."""
 
     def __init__(self, transaction: Callable[..., AbstractContextManager[Rows]], cache: Cache) -> None:
         self._transaction, self.cache = transaction, cache
-        self.lock = threading.RLock()  # taken before a transaction begins, never within one
+        self.lock = _Lock()  # taken before a transaction begins, never within one
         self.saved: Saved | None = None
         self.is_owned = False  # whether the thread was seen with an owner, who may be deleted meanwhile
         self.free_tasks: set[str] = set()
@@ -61,6 +82,8 @@ class Buffer:
         self._held: Held | None = None
         self._writes: list[Writes] = []
         self._passed: set[str] = set()  # the checkpoints whose writes are in a later one
+        self._replaced: dict[str, Future[None]] = {}  # by checkpoint with one task: done once a later one is on disk
+        self._waited: set[str] = set()  # the tasks whose writes have had their grace
         self._written_to: set[str] = set()  # those with writes on disk
         self._steps: list[Record] | None = None  # the turn's checkpoints on disk, unless there may be others
 
@@ -88,11 +111,25 @@ class Buffer:
                 self._write([new], writes, ends_turn=not _has_tasks(draft))
             if record.origin is Origin.STEP and record.parent:
                 self._passed.add(record.parent)
+            if _count_tasks(draft) == 1:
+                self._replaced[record.id] = Future()
+            self._release_replaced()
+
+    async def is_replaced_soon(self, writes: Writes) -> bool:
+        """Whether a checkpoint that holds these writes reaches the disk within `GRACE`."""
+        fields = {name for name, _ in writes.values}
+        is_whole_task = writes.path.count("~") == 1  # and not a note of ours, or a `@task` within a node
+        if not is_whole_task or "messages" not in fields or OFFSET in fields or self._is_free(writes):
+            return False
+        if not (replaced := self._replaced.get(writes.checkpoint_id)) or writes.task_id in self._waited:
+            return False
+        self._waited.add(writes.task_id)
+        return await is_done_within(replaced, GRACE)
 
     def put_writes(self, writes: Writes) -> None:
         with self.lock:
             needed = [] if writes.checkpoint_id in self._passed else [writes]
-            if writes.task_id in self.free_tasks or writes.path.endswith(f" {START}"):
+            if self._is_free(writes):
                 self._writes += needed
             else:
                 self._write([self._held], self._writes + needed)
@@ -132,6 +169,14 @@ class Buffer:
                 return None if self._held.changes_transcript else self.saved
             return self.saved if self.saved and checkpoint_id in (None, self.saved.record.id) else None
 
+    def _is_free(self, writes: Writes) -> bool:
+        return writes.task_id in self.free_tasks or writes.path.endswith(f" {START}")
+
+    def _release_replaced(self) -> None:
+        for checkpoint_id in () if self._held else self._passed & self._replaced.keys():
+            if not (replaced := self._replaced[checkpoint_id]).done():
+                replaced.set_result(None)
+
     def _successor(self, draft: Draft, changed: Container[str]) -> Held:
         """The draft, in the place of its parent if that is held."""
         origin = draft.record.origin
@@ -170,6 +215,7 @@ class Buffer:
             self.cache.remember(rows, written[-1])
             self.has_ended_turn = ends_turn
         self._steps = None if ends_turn or self._steps is None else self._steps + written
+        self._release_replaced()
 
     def _end_turn(self, rows: Rows, last: Held) -> Record:
         if self._steps is None:
@@ -188,6 +234,10 @@ def _save(rows: Rows, held: Held) -> Record:
     rows.last = records.completed(rows, held.draft)
     records.write(rows, rows.last, held.origin)
     return rows.last
+
+
+def _count_tasks(draft: Draft) -> int:
+    return len(draft.inputs.get(TASKS, ())) + sum(map(is_trigger, draft.record.values))
 
 
 def _has_tasks(draft: Draft) -> bool:

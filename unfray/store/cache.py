@@ -89,13 +89,16 @@ class Cache:
     def peek(self, rows: Rows, numbers: Collection[int]) -> list[BaseMessage]:
         """Folded messages, to be read and not changed. A turn reads the same ones several times."""
         quoted = self._quoted.take(rows.id) or cachetools.LRUCache(_QUOTED_BYTES, getsizeof=_weight)
-        rows.known |= {seq: quoted[seq] for seq in numbers if seq in quoted}
-        found = rows.peek(numbers)
-        for seq, message in zip(numbers, found, strict=True):
-            if seq not in quoted and _weight(message) < _QUOTED_BYTES / 25:
-                quoted[seq] = message
-        self._quoted.put(rows.id, quoted, int(quoted.currsize))
-        return found
+        try:
+            cached = {seq: quoted[seq] for seq in numbers if seq in quoted}
+            rows.known |= cached
+            found = rows.peek(numbers)
+            for seq, message in zip(numbers, found, strict=True):
+                if seq not in cached and _weight(message) < _QUOTED_BYTES / 25:
+                    quoted[seq] = message
+            return found
+        finally:
+            self._quoted.put(rows.id, quoted, int(quoted.currsize))
 
     def peek_elsewhere(self, rows: Rows, wanted: Collection[tuple[int, int]]) -> dict[tuple[int, int], BaseMessage]:
         """As `peek`, for messages of other threads, by thread's key and row's number."""
@@ -176,4 +179,4 @@ def _weight(message: BaseMessage) -> int:
 
 
 def _sizes(messages: Known, measured: Sizes) -> Sizes:
-    return {seq: measured.get(seq) or footprint(message) for seq, message in messages.items()}
+    return {seq: measured.get(seq) or _weight(message) for seq, message in messages.items()}

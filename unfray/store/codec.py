@@ -16,6 +16,7 @@ from unfray.errors import StoreError
 from unfray.messages.convert import CLASSES, to_dict, unchecked
 from unfray.store import objects
 from unfray.store.keys import Keys
+from unfray.sync_bridge import WouldBlock
 from unfray.text import well_formed
 
 Blobs = dict[bytes, bytes]
@@ -98,7 +99,9 @@ class Codec:
         with suppress(TypeError):  # most values are short and plain, and need not be walked
             if type(value) is not bytearray and len(data := ormsgpack.packb(value, option=_ONLY_PLAIN)) < LONG_TEXT:
                 return data
+        return self._walk_and_pack(value, blobs, lenient, find)
 
+    def _walk_and_pack(self, value: Any, blobs: Blobs, lenient: bool, find: Find | None) -> bytes:
         def plain(item: Any) -> Any:
             if (kind := type(item)) is str and len(item) < LONG_TEXT and (item.isascii() or well_formed(item) is item):
                 return item
@@ -160,7 +163,7 @@ class Codec:
         return found
 
     def unpack(self, data: bytes, blob: Callable[[bytes], bytes], load: Load) -> Any:
-        failures: list[StoreError] = []
+        failures: list[BaseException] = []
 
         def revive(code: int, payload: bytes) -> Any:
             try:
@@ -176,7 +179,7 @@ class Codec:
                 if code == BIG_INT:
                     return int(payload, 16)
                 return (blob(payload) if code == LONG_TEXT_DIGEST else payload).decode(errors="surrogatepass")
-            except StoreError as error:  # ormsgpack would hide it behind an error of its own
+            except (StoreError, WouldBlock) as error:  # ormsgpack would hide it behind an error of its own
                 return failures.append(error)
 
         value = ormsgpack.unpackb(data, ext_hook=revive)

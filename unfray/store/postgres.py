@@ -16,6 +16,7 @@ from psycopg_pool import ConnectionPool, PoolTimeout
 from unfray.errors import StoreError
 from unfray.forks import ForkSafeLock, at_fork
 from unfray.store.schema import MIGRATIONS, Founder, Sql, migrate, version_of
+from unfray.sync_bridge import before_blocking
 
 _spell = partial(
     str.format, serial="BIGSERIAL PRIMARY KEY", blob="BYTEA", name='TEXT COLLATE "C" NOT NULL', clustered=""
@@ -52,6 +53,7 @@ class Postgres:
     @contextmanager
     def transaction(self, *, write: bool = False, durable: bool = False, of: bytes | None = None) -> Iterator[Sql]:
         """Every commit is durable. A write `of` a thread fails if this process took its lock and has lost it."""
+        before_blocking()
         with self._explained(), ExitStack() as stack:
             begin = "BEGIN ISOLATION LEVEL " + ("READ COMMITTED" if write else "REPEATABLE READ")
             sql = partial(_run, self._begun(stack, begin))

@@ -97,11 +97,12 @@ class Rows(Scoped):
     def find(self, messages: Sequence[BaseMessage]) -> list[int | None]:
         """The rows that hold these messages, where any does. Nothing is written."""
         numbers = self._known_rows(messages)
-        if numbers.count(None) <= _FEW:
+        unknown = [at for at, seq in enumerate(numbers) if seq is None and messages[at].type != "remove"]
+        if len(unknown) <= _FEW:
             return numbers
-        packed = {at: self._packed(messages[at], {}) for at, seq in enumerate(numbers) if seq is None}
+        packed = {at: self._packed(messages[at], {}) for at in unknown}
         stored = self._stored([key for key, _ in packed.values()])
-        return [stored.get(packed[at][1]) if seq is None else seq for at, seq in enumerate(numbers)]
+        return [stored.get(packed[at][1]) if at in packed else seq for at, seq in enumerate(numbers)]
 
     def load(self, which: Iterable[int]) -> list[BaseMessage]:
         copies: list[BaseMessage] = []
@@ -167,6 +168,8 @@ class Rows(Scoped):
 
     def keep(self, blobs: Blobs, owner: str) -> None:
         """Store blobs for as long as their owner lasts: a checkpoint, or the thread itself ("")."""
+        if not blobs:
+            return
         used = "EXISTS (SELECT 1 FROM unfray_uses AS u WHERE u.digest = b.digest AND u.thread = t.id)"
         keeper = "(SELECT CAST(? AS BIGINT) AS id, CAST(? AS TEXT) AS owner) AS t"
         share = f"INSERT INTO unfray_uses SELECT id, owner, digest FROM unfray_blobs AS b, {keeper} WHERE {used}"
@@ -269,7 +272,8 @@ def _copy(message: BaseMessage) -> BaseMessage:
     fields = vars(message) | (message.__pydantic_extra__ or {})
     with suppress(ValueError):
         if fields.get("artifact") is None:  # marshal is far quicker than deepcopy, but would make bytes of an array
-            return unchecked(type(message), **marshal.loads(marshal.dumps(fields)))
+            mutable = {name: value for name, value in fields.items() if value is not None and type(value) is not str}
+            return unchecked(type(message), **fields | marshal.loads(marshal.dumps(mutable)))
     return unchecked(type(message), **{name: _copied(value) for name, value in fields.items()})
 
 

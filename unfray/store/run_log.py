@@ -7,7 +7,7 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
@@ -56,6 +56,7 @@ class RunInfo:
     last_event: int
     is_cancelled: bool  # whether it was asked to stop
     error: Failure | None
+    new_events: Sequence[tuple[int, RunEvent]] = ()  # those that `append` has just kept, with their numbers
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,8 @@ class RunLog:
                     sql("INSERT INTO unfray_events VALUES (?, ?, ?, ?, ?)", *row)
                 if size > KEPT_BYTES:
                     sql("DELETE FROM unfray_events WHERE thread = ? AND size <= ?", thread, size - KEPT_BYTES)
-                return next((run for _, run in self._find(sql, [thread_id]).values()), None)
+                kept = [] if is_blanked else list(enumerate(events, last + 1 - len(events)))
+                return next((replace(run, new_events=kept) for _, run in self._find(sql, [thread_id]).values()), None)
         return None
 
     def latest(self, thread_ids: Collection[str], *, probe: bool = True) -> dict[str, RunInfo]:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from copy import deepcopy
+from functools import partial
 from itertools import islice
 from typing import Any, Self, cast
 
@@ -27,7 +28,7 @@ from unfray.store.checkpoint import REPLAYED, Draft, Record
 from unfray.store.database import Database, NoSuchThread
 from unfray.store.records import Writes
 from unfray.store.rows import Rows
-from unfray.sync_bridge import shielded
+from unfray.sync_bridge import in_thread, offload_if_blocking, run_sync, shielded
 
 
 class Saver(Database, BaseCheckpointSaver[int]):
@@ -119,12 +120,12 @@ class Saver(Database, BaseCheckpointSaver[int]):
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
         thread_id, ns = _address(config)
-        new = Writes(ns, config["configurable"]["checkpoint_id"], task_id, task_path, writes)
-        if buffer := self._buffer(thread_id, ns):
-            buffer.put_writes(new)
-        else:
+        new = _writes(config, writes, task_id, task_path)
+        if not (buffer := self._buffer(thread_id, ns)):
             with self._open(thread_id, ns=ns, write=True, create=True) as rows:
                 records.save_writes(rows, new)
+        elif not run_sync(buffer.is_replaced_soon(new)):
+            buffer.put_writes(new)
 
     def get_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
@@ -168,7 +169,7 @@ class Saver(Database, BaseCheckpointSaver[int]):
                         index.follow(rows, records.latest(rows).transcript)
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        return await asyncio.to_thread(self.get_tuple, config)
+        return await offload_if_blocking(partial(self.get_tuple, config))
 
     async def alist(self, config: RunnableConfig | None, **options: Any) -> AsyncIterator[CheckpointTuple]:
         found = self.list(config, **options)
@@ -182,12 +183,19 @@ class Saver(Database, BaseCheckpointSaver[int]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        return await shielded(asyncio.to_thread(self.put, config, checkpoint, metadata, new_versions))
+        put = partial(self.put, config, checkpoint, metadata, new_versions)
+        may_hold = MAY_HOLD in config["configurable"]
+        return await (offload_if_blocking(put, shield=True) if may_hold else shielded(in_thread(put)))
 
     async def aput_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        await shielded(asyncio.to_thread(self.put_writes, config, writes, task_id, task_path))
+        buffer, is_replaced = self._buffer(*_address(config)), False
+        try:
+            is_replaced = bool(buffer and await buffer.is_replaced_soon(_writes(config, writes, task_id, task_path)))
+        finally:  # also after a cancel
+            if not is_replaced:
+                await offload_if_blocking(partial(self.put_writes, config, writes, task_id, task_path), shield=True)
 
     async def aget_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
@@ -213,6 +221,10 @@ def config_of(thread_id: str, ns: str, checkpoint_id: str) -> RunnableConfig:
 
 def _address(config: RunnableConfig) -> tuple[str, str]:
     return str(config["configurable"]["thread_id"]), config["configurable"].get("checkpoint_ns") or ""
+
+
+def _writes(config: RunnableConfig, values: Sequence[tuple[str, Any]], task_id: str, path: str) -> Writes:
+    return Writes(_address(config)[1], config["configurable"]["checkpoint_id"], task_id, path, values)
 
 
 def _refuse_other_user(rows: Rows, configurable: Mapping[str, Any]) -> None:

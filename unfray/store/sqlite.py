@@ -16,6 +16,7 @@ from unfray.forks import at_fork
 from unfray.store import lock_files
 from unfray.store.journal import Journal
 from unfray.store.schema import MIGRATIONS, Founder, Sql, migrate, version_of
+from unfray.sync_bridge import before_blocking
 from unfray.user_files import open_databases
 
 _spell = partial(
@@ -66,6 +67,7 @@ class Sqlite:
     @contextmanager
     def transaction(self, *, write: bool = False, durable: bool = False, of: bytes | None = None) -> Iterator[Sql]:
         """Any commit survives a killed process; a `durable` one survives a power cut too."""
+        before_blocking()
         with self._lock, self._explained():
             self._resume()
             if write:
