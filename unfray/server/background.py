@@ -29,7 +29,7 @@ from unfray.store import ThreadStore
 from unfray.store.run_log import Ending, Failure, RunEvent, RunInfo, RunLog, Status
 from unfray.sync_bridge import offload, shielded
 
-_WRITE_SECONDS = 0.05  # between two writes of a run's events
+_WRITE_SECONDS = 0.1  # between two writes of a run's events
 _MOST_UNWRITTEN = 500  # events; then the run waits for the database
 _STOP_SECONDS = 15  # that a cancel waits for its run's end
 _SWEEP_SECONDS = 10
@@ -89,7 +89,10 @@ class BackgroundRuns:
         if seen > run.last_event:  # the number is from a thread of this name that was deleted
             yield [(seen := run.first_event - 1, _gap(run))]
         while not self._limits._is_draining:
-            run, events = await offload(self.log.events, thread_id, seen)
+            if run and run.new_events and run.new_events[0][0] == seen + 1:  # this process has just written them
+                events = run.new_events
+            else:
+                run, events = await offload(self.log.events, thread_id, seen)
             if run is None:
                 return
             batch = []
@@ -104,7 +107,7 @@ class BackgroundRuns:
             if seen >= run.last_event and not _is_running(run):
                 return
             if seen >= run.last_event:
-                await self._next_event(thread_id, seen)
+                run = await self._next_event(thread_id, seen)
 
     async def close(self) -> None:
         """Give the runs some time to finish, and then have them stop at the end of their step."""
@@ -131,11 +134,12 @@ class BackgroundRuns:
         finally:
             await offload(self.log.release, claim)
 
-    async def _next_event(self, thread_id: str, seen: int) -> None:
+    async def _next_event(self, thread_id: str, seen: int) -> RunInfo | None:
         waiting = asyncio.ensure_future(self.watcher.until(thread_id, lambda now: not now or now.last_event > seen))
         try:
             while not (waiting.done() or self._limits._is_draining):
                 await asyncio.wait([waiting], timeout=1)
+            return waiting.result() if waiting.done() else None
         finally:
             waiting.cancel()
 

@@ -13,6 +13,7 @@ from unfray.sync_bridge import offload
 Condition = Callable[[RunInfo | None], bool]
 
 _POLL_SECONDS, _PROBE_SECONDS = 0.1, 1.0
+_FRESH_SECONDS = 0.15  # a run that this process has written to since then need not be asked for
 
 log = logging.getLogger("unfray")
 
@@ -21,6 +22,7 @@ class RunWatcher:
     def __init__(self, runs: RunLog) -> None:
         self._runs = runs
         self._waiting: dict[str, dict[asyncio.Future[RunInfo | None], Condition]] = {}
+        self._published: dict[str, float] = {}  # when, for each thread that is waited for
         self._polling: asyncio.Task[None] | None = None
 
     async def until(self, thread_id: str, condition: Condition) -> RunInfo | None:
@@ -35,10 +37,14 @@ class RunWatcher:
             del self._waiting[thread_id][future]
             if not self._waiting[thread_id]:
                 del self._waiting[thread_id]
+                self._published.pop(thread_id, None)
 
     def publish(self, thread_id: str, run: RunInfo | None) -> None:
         """For a change that this process has made, so that nobody here waits for the next poll."""
-        for future, condition in self._waiting.get(thread_id, {}).items():
+        if thread_id not in self._waiting:
+            return
+        self._published[thread_id] = time.monotonic()
+        for future, condition in self._waiting[thread_id].items():
             if not future.done() and condition(run):
                 future.set_result(run)
 
@@ -46,7 +52,10 @@ class RunWatcher:
         probed = time.monotonic()
         while self._waiting:
             await asyncio.sleep(_POLL_SECONDS)
-            asked = {thread_id: dict(waiting) for thread_id, waiting in self._waiting.items()}
+            stale = time.monotonic() - _FRESH_SECONDS
+            asked = {key: dict(each) for key, each in self._waiting.items() if self._published.get(key, 0) < stale}
+            if not asked:
+                continue
             if probe := time.monotonic() > probed + _PROBE_SECONDS:
                 probed = time.monotonic()
             try:
