@@ -13,7 +13,7 @@ from unfray.memory.view import View
 from unfray.memory.viewing import Preamble, build_view
 from unfray.models.call import Caller
 from unfray.models.relay import is_streamed
-from unfray.nodes.spec import AgentSpec
+from unfray.nodes.spec import AgentSpec, spec_for_run
 from unfray.nodes.state import AgentState, opens_turn
 from unfray.nodes.viewing import view_of
 from unfray.runs import run_of, unannounced
@@ -30,7 +30,7 @@ def memory_node(spec: AgentSpec) -> Node:
         if spec.memory.scope == "user":
             await claim_thread(step.transcript, step.config, step.run)
         earlier = cast(AgentState, await earlier_memory(before, step.transcript, step.config))
-        state = await remember(spec.for_run(step.config), before | earlier, step, may_fold_ahead=True)
+        state = await remember(spec_for_run(spec, step.config), before | earlier, step, may_fold_ahead=True)
         if has_read_on(before | earlier, state):
             await keep_memory(state, step.transcript, step.config)
         changed = {name: value for name, value in state.items() if value is not before.get(name)}

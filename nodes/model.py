@@ -17,7 +17,7 @@ from unfray.models.markup import without_calls
 from unfray.nodes import limits
 from unfray.nodes.calling import ModelCall
 from unfray.nodes.formats import Response, ResponseFormat
-from unfray.nodes.spec import AgentSpec
+from unfray.nodes.spec import AgentSpec, is_for_review, spec_for_run
 from unfray.nodes.state import HAS_SPOKEN, AgentState, opens_turn
 from unfray.nodes.viewing import view_of
 from unfray.runs import StopReason
@@ -36,7 +36,7 @@ def model_node(spec: AgentSpec) -> Node:
 
 def wrapped_model_node(spec: AgentSpec, wrap: WrapModel | None) -> Node:
     async def model(state: AgentState, step: Step) -> Update:
-        update = await answer(spec.for_run(step.config), state, step, wrap)
+        update = await answer(spec_for_run(spec, step.config), state, step, wrap)
         return update | ({HAS_SPOKEN: True} if HAS_SPOKEN in state else {})
 
     return node(model)
@@ -87,7 +87,7 @@ async def answer(spec: AgentSpec, state: AgentState, step: Step, wrap: WrapModel
     if reply is None:
         return update | {"stop_reason": StopReason.EMPTY_REPLY.value}
     for text in (text_of(reply), *marks_of(reply).get("alternatives", [])):
-        if text and await spec.is_for_review(text):
+        if text and await is_for_review(spec, text):
             return update | {"draft": to_dict(reply)}
     return update | recorded(spec, response)
 

@@ -8,7 +8,7 @@ from unfray.messages.build import with_content
 from unfray.messages.convert import from_dict
 from unfray.messages.marks import M, marked, marks_of, text_of
 from unfray.nodes.model import recorded, response_to
-from unfray.nodes.spec import AgentSpec
+from unfray.nodes.spec import AgentSpec, is_for_review, spec_for_run
 from unfray.nodes.state import AgentState
 from unfray.runs import StopReason
 from unfray.runtime.asking import decide
@@ -25,7 +25,7 @@ def review_message_node(spec: AgentSpec) -> Node:
         step.restart_usage()
         step.run.unwritten = {"usage": step.usage}
         for message in step.new_input(read_mark="reviewed", start=next(answers, 0)):
-            if await spec.is_for_review(text_of(message)):
+            if await is_for_review(spec, text_of(message)):
                 changes.append(_reviewed(message, "user") or RemoveMessage(id=str(message.id)))
                 rejected = message is messages[-1] and isinstance(changes[-1], RemoveMessage)
         step.run.unwritten = {}
@@ -47,7 +47,7 @@ def review_answer_node(spec: AgentSpec) -> Node:
         reply = _reviewed(draft, "assistant")
         if not reply:
             return {"draft": None, "stop_reason": StopReason.REJECTED.value}
-        own = spec.for_run(step.config)
+        own = spec_for_run(spec, step.config)
         return {"draft": None} | recorded(own, response_to(own, own.format, reply))
 
     return node(review_answer)

@@ -56,7 +56,7 @@ class AgentSpec:
         given = [as_tool(tool) for tool in self.tools if not isinstance(tool, dict)]
         functions, provider_tools = sort_dicts(tool for tool in self.tools if isinstance(tool, dict))
         names = Counter(tool.name for tool in given)
-        history = map(as_tool, history_tools(self.transcript_for_tools, self._page, self.memory.scope == "user"))
+        history = map(as_tool, history_tools(self._transcript_for_tools, self._page, self.memory.scope == "user"))
         own = [tool for tool in history if tool.name not in names]
         self.toolbox = {tool.name: tool for tool in (*given, *own)}
         self.schemas = [*map(schema_of, given), *functions]
@@ -76,25 +76,27 @@ class AgentSpec:
         self.format = shape if shape is None or isinstance(shape, ResponseFormat) else ResponseFormat(shape)
         self.run_options = RunOptions()
 
-    def for_run(self, config: RunnableConfig) -> "AgentSpec":
-        """The agent with what the run's caller has asked for. All the steps of a run get the same object."""
-        options: RunOptions | None = config["configurable"].get(RUN_OPTIONS)
-        if options is None:
-            return self
-        if id(self) not in options.specs:
-            spec = options.specs[id(self)] = copy(self)
-            spec.run_options, spec.format = options, options.format or self.format
-            spec.schemas = options.tools_with(self.schemas)
-            spec.own_schemas = {name: schema for name, schema in self.own_schemas.items() if options.offers(name)}
-            spec.toolbox = {name: tool for name, tool in self.toolbox.items() if options.may_run(name)}
-            spec.settings = options.settings_with(self.settings)
-        return cast(AgentSpec, options.specs[id(self)])
-
-    async def is_for_review(self, text: str) -> bool:
-        return bool(self.review and await call_user_code(self.review, text))
-
-    def transcript_for_tools(self, state: Mapping[str, Any], config: RunnableConfig) -> Transcript:
+    def _transcript_for_tools(self, state: Mapping[str, Any], config: RunnableConfig) -> Transcript:
         return transcript_in(state, config)
 
     def _page(self) -> tuple[int, TokenEstimator]:
         return page_of(self.memory, run_sync(self.models.endpoints())[0])
+
+
+def spec_for_run(agent: AgentSpec, config: RunnableConfig) -> AgentSpec:
+    """The agent with what the run's caller has asked for. All the steps of a run get the same object."""
+    options: RunOptions | None = config["configurable"].get(RUN_OPTIONS)
+    if options is None:
+        return agent
+    if id(agent) not in options.specs:
+        spec = options.specs[id(agent)] = copy(agent)
+        spec.run_options, spec.format = options, options.format or agent.format
+        spec.schemas = options.tools_with(agent.schemas)
+        spec.own_schemas = {name: schema for name, schema in agent.own_schemas.items() if options.offers(name)}
+        spec.toolbox = {name: tool for name, tool in agent.toolbox.items() if options.may_run(name)}
+        spec.settings = options.settings_with(agent.settings)
+    return cast(AgentSpec, options.specs[id(agent)])
+
+
+async def is_for_review(agent: AgentSpec, text: str) -> bool:
+    return bool(agent.review and await call_user_code(agent.review, text))

@@ -20,7 +20,7 @@ from unfray.errors import ToolError
 from unfray.messages.convert import to_messages
 from unfray.messages.marks import as_json, calls_of, marked, stamped
 from unfray.models.redaction import redact
-from unfray.nodes.spec import AgentSpec
+from unfray.nodes.spec import AgentSpec, spec_for_run
 from unfray.runs import Cancelled, Usage, run_of
 from unfray.runtime import attempts
 from unfray.runtime.asking import Decision, decide, result_from_client
@@ -58,7 +58,7 @@ def wrapped_tool_node(spec: AgentSpec, wrap: WrapTool | None) -> Node:
             flaw = call.get("error") or "they are not valid JSON"
             text = f"Error: the tool did not run. Its arguments were unusable, as {flaw}. Call it again."
             return {"messages": [stamped(_failure(call, text))]}
-        own = spec.for_run(config)
+        own = spec_for_run(spec, config)
         if call["name"] in own.run_options.client_tool_names:
             result = ToolMessage(result_from_client(call), tool_call_id=call["id"], name=call["name"])
             return {"messages": [stamped(result)]}

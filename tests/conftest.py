@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import io
 import os
 import shutil
@@ -10,6 +11,7 @@ import uuid
 import zipfile
 from pathlib import Path
 
+import certifi
 import psycopg
 import pytest
 
@@ -32,6 +34,13 @@ def pytest_collection_modifyitems(items):
             item.add_marker("slow")
 
 
+def pytest_collection_finish():
+    """What is loaded by now stays to the end, and each full garbage collection would walk through it all."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     """CI installs every program that a test needs, so there a skip is a failure."""
@@ -41,13 +50,21 @@ def pytest_runtest_makereport():
     return report
 
 
+@pytest.fixture(scope="session")
+def one_certificate(tmp_path_factory):
+    """Every HTTP client loads its certificates, and the usual list takes longer than most tests."""
+    first, end, _ = certifi.contents().partition("-----END CERTIFICATE-----")
+    (file := tmp_path_factory.mktemp("tls") / "one.pem").write_text(f"{first}{end}\n")
+    return str(file)
+
+
 @pytest.fixture(autouse=True)
-def own_home(request, tmp_path_factory, monkeypatch):
+def own_home(request, tmp_path_factory, monkeypatch, one_certificate):
     """No test sees the user's settings, threads or models, and none waits long to retry."""
     for name in list(os.environ):
         if name.startswith(("UNFRAY_", "OPENAI_", "ANTHROPIC_", "LANGSMITH_", "LANGCHAIN_")):
             monkeypatch.delenv(name)
-    home = tmp_path_factory.mktemp("home")
+    home = tmp_path_factory.mktemp(f"home{uuid.uuid4().hex[:12]}", numbered=False)  # a number needs a search
     monkeypatch.chdir(home)
     monkeypatch.setenv("UNFRAY_DB", str(home / "threads.db"))
     monkeypatch.setattr("unfray.models.call.FIRST_WAIT", 0.001)
@@ -55,6 +72,7 @@ def own_home(request, tmp_path_factory, monkeypatch):
         for name in ("HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME"):
             monkeypatch.setenv(name, str(home))
         monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+        monkeypatch.setenv("SSL_CERT_FILE", one_certificate)
 
 
 @pytest.fixture
@@ -209,8 +227,12 @@ class Runner:
         return "".join(chunk.text for chunk in self.chunks if chunk.type in ("ai", "AIMessageChunk"))
 
 
-@pytest.fixture(params=["invoke", "ainvoke", "stream", "astream"])
+SLOW_WAYS = [pytest.param(way, marks=pytest.mark.slow) for way in ("ainvoke", "stream")]
+
+
+@pytest.fixture(params=["invoke", "astream", *SLOW_WAYS])
 def run(request):
+    """The quick tests take one way that is sync and whole, and one that is async and streamed."""
     return Runner(request.param)
 
 

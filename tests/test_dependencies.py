@@ -70,6 +70,7 @@ def test_an_import_is_traced_to_its_package():
     assert imported_packages(source) == {"pillow", "langgraph-checkpoint", "absent"}
 
 
+@pytest.mark.slow
 def test_every_import_is_declared_in_the_core_or_in_its_files_extra():
     undeclared = [
         f"{path.relative_to(ROOT)} imports {package}"

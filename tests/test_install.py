@@ -76,12 +76,14 @@ def wheel_of(source):
     return next(source.glob("dist/*.whl"))
 
 
+@pytest.mark.slow
 def test_a_checkout_without_links_imports_its_own_top_level_folders(source):
     code = "import unfray.graphs.agent as a, unfray.nodes as b, unfray.tools as c\nfor m in a, b, c: print(m.__file__)"
     found = run(sys.executable, "-c", code, cwd=source).splitlines()
     assert [Path(file).parent for file in found] == [source / name for name in LINKED]
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_every_module_and_only_inside_unfray(source):
     modules = {
         path.relative_to(ROOT).as_posix() for name in ("unfray", *LINKED) for path in (ROOT / name).rglob("*.py")

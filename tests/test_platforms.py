@@ -45,6 +45,7 @@ def test_each_system_gets_the_packages_that_it_needs_and_can_install(system, mac
     assert {each.name for each in requirements if each.marker and each.marker.evaluate(environment)} == wanted
 
 
+@pytest.mark.slow
 def test_a_chat_through_pipes_is_utf8_and_needs_no_fork_fcntl_or_engine(serve):
     provider = serve(lambda body: body["messages"][-1]["content"] + "，世界")
     flags = ["chat", "--model", "fake", "--base-url", provider.base_url]

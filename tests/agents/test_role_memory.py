@@ -199,6 +199,7 @@ def long_team(size):
     return team
 
 
+@pytest.mark.slow
 def test_a_run_costs_the_same_on_a_long_thread_as_on_a_short_one(cost):
     def costs(team):
         ways = [team.run, team.roles[0].run, lambda text: team.graph.invoke({"messages": [text]}, THREAD)]
@@ -214,6 +215,7 @@ def test_the_last_few_memories_are_read_without_the_rest(cost):
         assert cost(lambda role=role: role.get_memories(3))["read"] < 40
 
 
+@pytest.mark.slow
 def test_late_steps_of_one_run_hold_no_more_than_early_ones(store):
     class Tireless(Role):
         def think(self):

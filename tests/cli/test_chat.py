@@ -3,12 +3,14 @@ import sys
 from pathlib import Path
 
 import pexpect
+import pytest
 from langchain_core.messages import AIMessageChunk
 
 from unfray.cli.screen import Screen
 from unfray.testing import Reply, call
 
 
+@pytest.mark.slow
 def test_a_conversation_in_a_terminal(serve, store):
     provider = serve(
         [

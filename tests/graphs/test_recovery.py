@@ -168,6 +168,7 @@ def test_runs_on_different_threads_do_not_wait_for_each_other(store):
     assert {state["messages"][-1].text for state in states} == {"Met 0", "Met 1"}
 
 
+@pytest.mark.slow
 def test_a_caller_that_would_wait_for_itself_is_told(store):
     graph = create_agent(ScriptedModel(lambda _: "ok"), checkpointer=store)
     stream = graph.stream("One", THREAD)

@@ -150,6 +150,7 @@ def test_a_cap_never_looks_like_success(cap, reason):
     assert session.run().rounds <= 2
 
 
+@pytest.mark.slow
 def test_forty_rounds_fit_a_window_of_8000_and_the_deliverable_holds_all_the_code(serve):
     steps = count()
 

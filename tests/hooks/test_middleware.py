@@ -356,6 +356,7 @@ def test_middleware_that_cannot_work_is_refused(given, said):
         create_agent(ScriptedModel(), middleware=given)
 
 
+@pytest.mark.slow
 def test_an_agent_without_middleware_does_not_import_langchain():
     program = """
 import sys, typing, unfray, unfray.testing

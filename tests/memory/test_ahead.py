@@ -45,6 +45,7 @@ class Chat:
 
 @pytest.mark.parametrize("sync", [True, False])
 @pytest.mark.parametrize("saver", [ThreadStore, InMemorySaver])
+@pytest.mark.slow
 def test_no_streamed_answer_waits_for_a_summary_and_every_call_is_counted(saver, sync):
     chat = Chat(saver())
     calls = [chat.turn(sync=sync)["usage"]["calls"] for _ in range(22)]

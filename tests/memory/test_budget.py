@@ -60,6 +60,7 @@ def test_the_last_n_window_holds_no_more_than_n(serve, invoke, store):
 
 
 @pytest.mark.parametrize("saver", ["none", "other", "store"])
+@pytest.mark.slow
 def test_the_question_outlasts_a_hundred_tool_rounds(serve, invoke, store, saver):
     rounds = count()
 

@@ -264,6 +264,7 @@ def test_a_forked_child_starts_a_worker_of_its_own(store, pets, gate):
     assert os.waitpid(child, 0)[1] == 0
 
 
+@pytest.mark.slow
 def test_a_worker_that_hangs_does_not_keep_the_process_alive():
     script = f"""
 import runpy, threading

@@ -405,6 +405,7 @@ def test_it_takes_a_memory_and_nothing_else():
         MemoryMiddleware("gpt")
 
 
+@pytest.mark.slow
 def test_only_the_middleware_needs_langchain():
     program = (
         "import sys; sys.modules['langchain'] = None\n"

@@ -87,6 +87,7 @@ def parts_in(value):
     return [int(number) for number in re.findall(r"[Pp]art (\d+)", str(value))]
 
 
+@pytest.mark.slow
 def test_each_side_is_sent_the_same_as_with_the_whole_play_in_the_state(store):
     def price() -> str:
         """The price."""
@@ -106,6 +107,7 @@ def test_each_side_is_sent_the_same_as_with_the_whole_play_in_the_state(store):
 
 
 @pytest.mark.parametrize("way", ["step", "instruct", "human"])
+@pytest.mark.slow
 def test_a_late_round_holds_reads_and_writes_what_an_earlier_one_did(way, cast, store, monkeypatch):
     options = cast.options(memory=Memory(max_messages=6, recall=False, model=ScriptedModel(summarise)))
     options |= {"max_rounds": 1 if way == "instruct" else 100, "human": "user" if way == "human" else None}

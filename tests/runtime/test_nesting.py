@@ -112,6 +112,7 @@ def test_a_rewind_leaves_no_later_summary(invoke, store, parent):
 
 
 @pytest.mark.parametrize("parent", [stock, flat])
+@pytest.mark.slow
 def test_each_further_turn_takes_as_much_disk(invoke, parent):
     """Without recall, since a reply lists what was quoted for it, and that grows until the budget is full."""
     sizes = []
@@ -130,6 +131,7 @@ def test_each_call_counts_once_in_the_threads_usage(invoke, store, parent, caplo
     assert not caplog.records
 
 
+@pytest.mark.slow
 def test_a_parent_with_agent_node_holds_few_messages_and_the_model_can_search_all(run, store):
     def reply(messages):
         return call("search_history", query="cat") if messages[-1].text.endswith("Search!") else "Noted"

@@ -69,6 +69,7 @@ def test_a_book_that_is_unwritten_missing_or_anothers_is_refused(client):
         assert client.get(f"/threads/{path}", headers={"Authorization": "Bearer other"}).json()["code"] == "no_thread"
 
 
+@pytest.mark.slow
 def test_a_file_is_read_as_text(client):
     text = "第一章　来\r\n\r\n　　沈默推开门，雨还在下。他把伞靠在墙边，点了一支烟。\r\n" * 3
     assert client.post("/documents/text", content=text.encode("gbk")).json() == {"text": text, "left_out": []}

@@ -16,6 +16,7 @@ def threads(store):
 
 @pytest.mark.usefixtures("db")
 @pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.slow
 def test_a_client_that_keeps_five_messages_ends_with_one_exact_thread(agent_site, chat, store, numbered, stream):
     mei = chat(agent_site(numbered, memory=Memory(max_messages=6)), window=5, stream=stream)
     mei.say("我的猫对鸡肉过敏。")

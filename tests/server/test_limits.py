@@ -36,6 +36,7 @@ def tiff(side):
     return file.getvalue()
 
 
+@pytest.mark.slow
 def test_too_many_messages_are_refused_on_every_route_before_one_is_read(site, monkeypatch):
     url, read = site([]), []
     monkeypatch.setattr(wire, "to_messages", read.append)

@@ -63,6 +63,7 @@ async def test_events_and_logs_stream_through_an_approval(site):
 
 
 @pytest.mark.parametrize("route", ["invoke", "stream", "stream_events"])
+@pytest.mark.slow
 def test_a_run_may_take_many_steps(site, store, route):
     post(f"{site(author())}/writer/{route}", {"topic": "A story", "length": 1500, "chapters": 14})
     assert store.state("t")["stop_reason"] == "done"
@@ -255,6 +256,7 @@ mine = StateGraph(MessagesState).add_node(slow).add_edge(START, "slow").compile(
 """
 
 
+@pytest.mark.slow
 def test_the_command_serves_a_users_graph_and_lets_it_finish_on_sigterm(store):
     Path("own.py").write_text(OWN)
     command = [sys.executable, "-m", "unfray", "serve", "--port", "0", "--graph", "own:mine"]
@@ -270,6 +272,7 @@ def test_the_command_serves_a_users_graph_and_lets_it_finish_on_sigterm(store):
             server.kill()
 
 
+@pytest.mark.slow
 def test_the_command_refuses_another_address_without_keys():
     done = subprocess.run(
         [sys.executable, "-m", "unfray", "serve", "--host", "0.0.0.0"], capture_output=True, text=True

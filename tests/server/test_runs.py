@@ -71,6 +71,7 @@ def words(events):
     return "".join(data["delta"][0]["content"] for _, _, data in events if "delta" in data)
 
 
+@pytest.mark.slow
 def test_any_number_follow_from_any_replica_and_reconnect_without_a_gap_or_a_repeat(replicas):
     urls = replicas([Reply(LONG, delay=0.01)])
     started = start(urls[0], "Talk")
@@ -107,6 +108,7 @@ def test_a_book_goes_on_with_no_client(replicas, stores):
     assert (thread["state"]["stop_reason"], follow(other)[-1][2]["status"]) == ("done", "done")
 
 
+@pytest.mark.slow
 def test_a_cancel_at_the_other_replica_keeps_what_was_shown(replicas):
     one, other = replicas([Reply(LONG, delay=0.5), "Again."])
     start(one, "Talk")
@@ -153,6 +155,7 @@ def test_bad_input_is_refused_at_once_and_leaves_no_thread(replicas, stores, bod
     assert stores[0].threads() == []
 
 
+@pytest.mark.slow
 def test_the_buffer_is_bounded_and_a_gap_is_told(replicas, stores, monkeypatch):
     monkeypatch.setattr("unfray.store.run_log.KEPT_BYTES", 3000)
     one, other = replicas([Reply(LONG, delay=0.01)])

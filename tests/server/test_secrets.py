@@ -149,6 +149,7 @@ class RunsModel:
 
 
 @pytest.mark.parametrize("source", ["the model", "the environment", "its own model", "its own request"])
+@pytest.mark.slow
 async def test_a_tools_error_shows_no_key(refusing, serve, store, caplog, monkeypatch, source):
     if source == "the environment":
         monkeypatch.setenv("WEATHER_TOKEN", KEY)

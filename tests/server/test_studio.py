@@ -215,6 +215,7 @@ def load(folder, code="", **own):
     return subprocess.run(command, cwd=folder, env=environment(folder, **own), capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_with_no_model_named_loading_starts_none_and_needs_no_serve_extra(tmp_path):
     (tmp_path / ".env").write_text("UNFRAY_SEMANTIC=true\nUNFRAY_BUDGET=900\nUNFRAY_FILES=.\n")
     code = """

@@ -609,6 +609,7 @@ def dies_at(monkeypatch, commit):
     monkeypatch.setattr(batches.Batches, "give_way", dying)
 
 
+@pytest.mark.slow
 def test_a_forget_that_is_killed_anywhere_has_done_nothing_or_is_finished_on_opening(store, db, monkeypatch):
     graph = agent(store, scope="user")
     for commit in range(0, 1000, 9):

@@ -108,6 +108,7 @@ ThreadStore("old.db")
 """
 
 
+@pytest.mark.slow
 def test_an_upgrade_that_is_killed_goes_on_and_says_so(capsys):
     as_format_1(10)
     killed = subprocess.run([sys.executable, "-c", KILLED], capture_output=True, text=True)

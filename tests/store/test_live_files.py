@@ -66,6 +66,7 @@ def test_a_search_passes_over_the_store(store, monkeypatch):
 
 
 @pytest.mark.parametrize("command", ["import threads.db", "export t --force -o threads.db-wal"])
+@pytest.mark.slow
 def test_a_command_leaves_the_store_of_another_process_alone(store, command):
     done = subprocess.run([sys.executable, "-m", "unfray", "threads", *command.split()], capture_output=True, text=True)
     assert done.returncode and "database that is in use" in done.stderr

@@ -99,6 +99,7 @@ for job, last in ((lambda: store.fork("t", "new"), 4), (lambda: store.delete("ol
 """
 
 
+@pytest.mark.slow
 def test_what_a_crash_leaves_is_unseen_and_goes_at_the_next_opening(db, store, count_rows):
     store.create({"t": SAID, "old": [*SAID, "long " * 1000]})
     subprocess.run([sys.executable, "-c", KILLED], check=True)

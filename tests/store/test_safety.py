@@ -167,6 +167,7 @@ create_agent(model, checkpointer=ThreadStore()).invoke("First", {"configurable":
 """
 
 
+@pytest.mark.slow
 def test_a_dead_holder_frees_its_place(store, invoke):
     with subprocess.Popen([sys.executable, "-c", HOLDER], stdout=subprocess.PIPE) as holder:
         try:

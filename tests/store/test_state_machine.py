@@ -222,6 +222,7 @@ def plain(messages):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", "2"))))
+@pytest.mark.slow
 def test_the_store_agrees_with_a_plain_model(db, seed):
     machine = Machine(db, seed)
     try:

@@ -216,6 +216,7 @@ def test_a_nested_agent_has_user_scope_too(store):
     assert CAT in model.requests[-1][-1].text
 
 
+@pytest.mark.slow
 def test_one_users_threads_may_run_at_once(store, db):
     def talk(number):
         with ThreadStore(db) as own:
@@ -234,6 +235,7 @@ SIMILAR_IDS += ["梅", "梅梅", "1", "01", "1.0", "-1", "None", "mei' OR '1'='1
 
 
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.slow
 def test_users_with_similar_ids_see_all_their_own_words_and_no_others(store, seed):
     chance, chat = random.Random(seed), Chat(store, max_messages=4, summary=False)
     threads, said = {}, 0  # each thread's user's number, and whether it is temporary

@@ -41,6 +41,7 @@ server.run("streamable-http" if port else "stdio")
 '''
 
 
+@pytest.mark.slow
 def test_the_tools_of_a_real_server_work_sync_and_async_and_after_it_died(serve, invoke):
     Path("server.py").write_text(SERVER)
     entry = {"command": sys.executable, "args": [str(Path("server.py").absolute())], "env": {"OWNER": "Mei"}}
@@ -74,6 +75,7 @@ def listening(port):
             server.kill()
 
 
+@pytest.mark.slow
 def test_a_server_at_a_url_is_named_while_it_is_down_and_found_again_after_a_restart():
     def result():
         model = ScriptedModel([call("note", text="a"), "ok"])

@@ -168,6 +168,7 @@ def test_a_mistake_is_located_and_not_quoted(text, complaint):
     assert "hunter2" not in str(raised.value)
 
 
+@pytest.mark.slow
 def test_sse_is_tried_after_http_and_no_log_quotes_the_url(caplog, monkeypatch):
     monkeypatch.setattr("unfray.tools.mcp_session._START_SECONDS", 3)
     asked, done = [], threading.Event()

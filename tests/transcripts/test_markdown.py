@@ -99,6 +99,7 @@ def test_a_tangled_message_is_kept_whole_as_code(text):
     assert [(token.type, token.content) for token in MARKDOWN.parse(body_of(text))] == [("fence", text + "\n")]
 
 
+@pytest.mark.slow
 def test_no_generated_message_reaches_beyond_itself():
     for text in generated(1500):
         message, found = AIMessage(text, name=text, additional_kwargs={"reasoning_content": text}), {}

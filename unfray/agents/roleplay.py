@@ -81,7 +81,9 @@ class RolePlaying:
         if not task_prompt.strip():
             raise ConfigError("task_prompt is empty. Say what the two are to do.")
         if unknown := options.keys() - {each.name for each in fields(PlaySpec)}:
-            raise ConfigError(f"A play has no option {min(unknown)}. See docs/roleplay.md and docs/coming-from.md.")
+            raise ConfigError(
+                f"A role-play has no option {min(unknown)}. See docs/roleplay.md or docs/coming-from.md."
+            )
         self.task_prompt, self.thread_id = task_prompt, thread_id or new_thread_id()
         self.checkpointer = checkpointer or ThreadStore(":memory:")
         self._spec = PlaySpec(model, assistant_role_name=assistant_role_name, user_role_name=user_role_name, **options)
@@ -151,7 +153,7 @@ class RolePlaying:
         """Refuses a thread that holds another play."""
         saved = await Runner(self.graph, self.thread_id, all_fields=True).status()
         if saved.state.get("task", self.task_prompt).strip() != self.task_prompt.strip():
-            raise InputError(f"Thread {self.thread_id!r} holds a play of another task. Choose another thread.")
+            raise InputError(f"Thread {self.thread_id!r} holds a role-play of another task. Choose another thread.")
         return saved
 
     async def _advance(self, resume: Command[Any] | None, until_round: float = math.inf) -> Outcome:

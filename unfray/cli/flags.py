@@ -67,7 +67,7 @@ class UserFlags:
 class MemoryFlags:
     budget: Annotated[int | None, Option(metavar="TOKENS", help="The most that a request may hold.")] = None
     window: Annotated[int | None, Option(metavar="MESSAGES", help="Show the model only the last N.")] = None
-    summary: Annotated[bool, Option(help="Fold older turns into a summary.")] = True
+    summary: Annotated[bool, Option(help="Replace older turns with a summary in requests.")] = True
     entities: Annotated[bool, Option(help="Keep a ledger of people, places and things.")] = False
     recall: Annotated[bool, Option(help="Quote the older turns that bear on a message.")] = True
     semantic: Annotated[bool, Option(help="Recall by meaning too, with a local model.")] = False

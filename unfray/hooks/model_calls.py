@@ -23,7 +23,7 @@ from unfray.models.endpoint import Models
 from unfray.nodes.calling import ModelCall
 from unfray.nodes.formats import Response
 from unfray.nodes.model import Send
-from unfray.nodes.spec import AgentSpec
+from unfray.nodes.spec import AgentSpec, spec_for_run
 from unfray.nodes.state import AgentState
 from unfray.nodes.viewing import in_blocks, prompt_of, system_text
 from unfray.runtime.intake import entered
@@ -53,7 +53,7 @@ class ModelWrapper:
             runtime=step.config["configurable"][CONFIG_KEY_RUNTIME],
         )
 
-        spec, made = self._spec.for_run(step.config), set[str | None]()
+        spec, made = spec_for_run(self._spec, step.config), set[str | None]()
 
         async def innermost(request: Request) -> Response:
             models = call.models if request.model is first else self._models_for(request.model)

@@ -15,7 +15,7 @@ from unfray.hooks.personal_data import Scrubber
 from unfray.messages.marks import marks_of
 from unfray.models.endings import ending_of
 from unfray.nodes.model import ends_with_round
-from unfray.nodes.spec import AgentSpec
+from unfray.nodes.spec import AgentSpec, spec_for_run
 from unfray.nodes.state import HAS_SPOKEN, AgentState, opens_turn
 from unfray.runs import NodeUpdate, StopReason, run_of
 from unfray.runtime.channels import Update
@@ -62,7 +62,7 @@ def end_round(spec: AgentSpec) -> Node:
     """No hook is to run for a model call that will not be made."""
 
     async def end_round(state: AgentState, step: Step) -> Update:
-        is_over = ends_with_round(spec.for_run(step.config), state, step)
+        is_over = ends_with_round(spec_for_run(spec, step.config), state, step)
         return {"stop_reason": StopReason.DONE.value} if is_over else {}
 
     return node(end_round, free=True)

@@ -51,18 +51,18 @@ class Explanation:
             f"Recent: messages {self.recent.start} to {self.recent.stop - 1}.",
         ]
         if self.folded:
-            fate = f"the summary stood for them:\n  {self.summary}" if "summary" in parts else "there was no summary."
+            fate = f"this summary replaced them:\n  {self.summary}" if "summary" in parts else "there was no summary."
             lines.append(f"Folded: messages 0 to {self.folded - 1} had left the window, and {fate}")
         if self.recent.start > self.folded:
             lines.append(
-                f"Trimmed: messages {self.folded} to {self.recent.start - 1} did not fit, and were not yet folded."
+                f"Trimmed: messages {self.folded} to {self.recent.start - 1} did not fit, and were not yet summarised."
             )
         if self.recalled:
-            lines += ["Recalled, as bearing on the latest message:", *_listed(self.recalled)]
+            lines += ["Recalled, because they relate to the latest message:", *_listed(self.recalled)]
         for thread_id, group in groupby(self.recalled_elsewhere, lambda each: each.thread_id):
             lines += [f"Recalled from thread {thread_id}:", *_listed({each.position: each.message for each in group})]
         if self.shortened:
-            lines += ["Shortened, as too long for the budget:", *_listed(self.shortened)]
+            lines += ["Shortened, because they are too long for the budget:", *_listed(self.shortened)]
         return "\n".join(lines)
 
 

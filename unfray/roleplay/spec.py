@@ -28,8 +28,8 @@ class SideSpec(AgentSpec):
 
     as_seen: Callable[[Any, Transcript], Transcript]
 
-    def transcript_for_tools(self, state: Mapping[str, Any], config: RunnableConfig) -> Transcript:
-        return self.as_seen(state, super().transcript_for_tools(state, config))
+    def _transcript_for_tools(self, state: Mapping[str, Any], config: RunnableConfig) -> Transcript:
+        return self.as_seen(state, super()._transcript_for_tools(state, config))
 
 
 @dataclass
@@ -76,7 +76,7 @@ class PlaySpec:
             raise ConfigError(f"human must be 'user', 'cut_in' or None, not {self.human!r}.")
         self.sides = {side: self._side(side) for side in SIDES}
         if any(side.memory.scope == "user" for side in self.sides.values()):
-            raise ConfigError('A play has no user. Memory(scope="user") is for create_agent.')
+            raise ConfigError('A role-play has no user_id. Memory(scope="user") is for create_agent.')
         if unknown := set(self.approve).difference(*(side.toolbox for side in self.sides.values())):
             raise ConfigError(f"Approval is asked for {min(unknown)}, but neither side has such a tool.")
         self._caps = Caps(self.max_rounds, self.max_total_tokens)

@@ -71,7 +71,7 @@ class MemoryContext(Context):
         default=FLAGS.budget, ge=SMALLEST_BUDGET, description="The most tokens that a request may hold."
     )
     window: int | None = Field(default=FLAGS.window, ge=1, description="Show the model only the last N messages.")
-    summary: bool = Field(default=FLAGS.summary, description="Fold older turns into a summary.")
+    summary: bool = Field(default=FLAGS.summary, description="Replace older turns with a summary in requests.")
     entities: bool = Field(default=FLAGS.entities, description="Keep a ledger of people, places and things.")
     recall: bool = Field(default=FLAGS.recall, description="Quote the older turns that bear on a message.")
 
