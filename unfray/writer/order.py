@@ -10,6 +10,7 @@ from unfray.errors import InputError
 from unfray.messages.marks import as_json
 from unfray.text import is_chinese, length
 from unfray.writer.book import USUAL_CHAPTER, Genre
+from unfray.writer.language import language_asked
 from unfray.writer.manuscript import Chapter, read_manuscript
 from unfray.writer.outline import Outline, Section
 from unfray.writer.sizes import Sizes, sizes_in
@@ -59,7 +60,7 @@ def new_order(given: Mapping[str, Any], said: str, *, sizes: Sizes | None = None
         "chapters": chapters,
         "chapter_length": each,
         "outline": outline.model_dump() if outline else None,
-        "language": text_in(given, "language") or None,
+        "language": text_in(given, "language") or language_asked(topic),
         "brief": text_in(given, "brief"),
         "digests": digests_of(given),
     }
