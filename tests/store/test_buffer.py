@@ -3,6 +3,8 @@
 import asyncio
 import random
 import sqlite3
+import threading
+import time
 from contextlib import closing
 from typing import Annotated
 
@@ -56,7 +58,8 @@ WAYS = [
 
 
 @pytest.mark.parametrize("turns", [100, 1000])
-def test_a_turn_with_a_tool_call_takes_10_transactions_and_70_statements(store, monkeypatch, turns):
+def test_a_turn_with_a_tool_call_takes_7_transactions_and_60_statements(store, monkeypatch, turns):
+    monkeypatch.setattr("unfray.store.buffer.GRACE", 30)  # so that no checkpoint is late on a busy machine
     chance = random.Random(0)
 
     def words(count):
@@ -77,8 +80,8 @@ def test_a_turn_with_a_tool_call_takes_10_transactions_and_70_statements(store, 
         assert "<history>" in str(model.requests)
         is_plain = len(model.requests) == 2 and not any("INSERT INTO unfray_postings" in each for each in log)
         costs.setdefault(is_plain, []).append((sum(each.startswith("BEGIN") for each in log), len(log)))
-    assert max(transactions for transactions, _ in costs[True] + costs[False]) <= 10
-    most = 80 if isinstance(store._db, postgres.Postgres) else 70  # there each write also checks the thread's lock
+    assert max(transactions for transactions, _ in costs[True] + costs[False]) <= 7
+    most = 65 if isinstance(store._db, postgres.Postgres) else 60  # there each write also checks the thread's lock
     assert max(statements for _, statements in costs[True] + costs[False]) <= most  # also with a fold, or indexing
 
 
@@ -128,6 +131,57 @@ def test_a_kill_after_any_commit_leaves_a_thread_that_goes_on():
             assert agent(copy).invoke(None, THREAD)["summary"]
             assert kinds(copy) == ["human", "ai", "tool", "ai"] * 2
             assert len(list(copy.list(THREAD))) == 2
+
+
+def answer_on_disk():
+    with after_a_kill("copy.db") as copy:
+        return create_agent(ScriptedModel(), checkpointer=copy).get_state(THREAD).values["messages"][-1].type == "ai"
+
+
+@pytest.mark.parametrize("sync", [True, False])
+def test_an_answer_reaches_the_disk_while_the_reader_of_its_stream_holds_the_run_up(sync):
+    async def hold_up():
+        async for update in graph.astream("Go", THREAD, stream_mode="updates"):
+            while "model" in update and not answer_on_disk():
+                await asyncio.sleep(0.01)
+
+    with ThreadStore() as store:
+        graph = create_agent(ScriptedModel(["Paid for."]), checkpointer=store)
+        if sync:
+            for update in graph.stream("Go", THREAD, stream_mode="updates"):
+                while "model" in update and not answer_on_disk():
+                    time.sleep(0.01)
+        else:
+            asyncio.run(hold_up())
+        assert kinds(store) == ["human", "ai"]
+
+
+def test_the_result_of_one_of_several_tools_waits_for_no_checkpoint(run, monkeypatch):
+    def slow() -> str:
+        """Wait for the other's result."""
+        while True:
+            with after_a_kill("copy.db") as copy:
+                if "pong" in str(copy.get_tuple(THREAD).pending_writes):
+                    return "It is saved."
+
+    monkeypatch.setattr("unfray.store.buffer.GRACE", 600)
+    with ThreadStore() as store:
+        graph = create_agent(ScriptedModel([call("ping") + call("slow"), "Done."]), [ping, slow], checkpointer=store)
+        assert [message.text for message in run(graph, "Go")["messages"][2:]] == ["pong", "It is saved.", "Done."]
+
+
+async def test_an_async_run_never_uses_the_database_on_the_event_loop(monkeypatch):
+    def agent(store):
+        return create_agent(ScriptedModel(pinging), [ping], memory=Memory(max_tokens=1500), checkpointer=store)
+
+    for _ in range(2):  # the second store has nothing in its cache
+        with ThreadStore() as store:
+            threads = set()
+            store._db._connection.set_trace_callback(lambda _, seen=threads: seen.add(threading.current_thread()))
+            for number in range(6):
+                state = await agent(store).ainvoke(f"Remember item {number}. " * (300 if number == 1 else 60), THREAD)
+                assert state["stop_reason"] == "done"
+            assert state["messages_offset"] and threads and threading.current_thread() not in threads
 
 
 def test_a_summary_is_on_disk_before_the_model_is_called():

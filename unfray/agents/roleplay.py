@@ -81,9 +81,7 @@ class RolePlaying:
         if not task_prompt.strip():
             raise ConfigError("task_prompt is empty. Say what the two are to do.")
         if unknown := options.keys() - {each.name for each in fields(PlaySpec)}:
-            raise ConfigError(
-                f"A role-play has no option {min(unknown)}. See docs/roleplay.md or docs/coming-from.md."
-            )
+            raise ConfigError(f"A role-play has no option {min(unknown)}. See docs/roleplay.md or docs/coming-from.md.")
         self.task_prompt, self.thread_id = task_prompt, thread_id or new_thread_id()
         self.checkpointer = checkpointer or ThreadStore(":memory:")
         self._spec = PlaySpec(model, assistant_role_name=assistant_role_name, user_role_name=user_role_name, **options)
