@@ -94,7 +94,8 @@ class Relay:
 
 
 def _streams(handler: object) -> bool:
-    return _is_streaming_class(type(handler))
+    kind: Any = type(handler)
+    return _is_streaming_class(kind)
 
 
 @lru_cache(maxsize=64)  # a protocol is slow to test
