@@ -12,6 +12,7 @@ from langchain_core.tools import BaseTool
 from langchain_openai import ChatOpenAI
 from langgraph.channels import DeltaChannel
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.func import task
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command, Send, interrupt
@@ -303,3 +304,17 @@ def test_a_delta_channels_writes_are_saved_before_the_checkpoint_that_lacks_its_
     builder = StateGraph(Delta).add_sequence([("a", lambda _: HI), ("b", lambda _: HI)]).add_edge(START, "a")
     builder.compile(Watching()).invoke(HI, THREAD)
     assert seen == [(type(None), True), (type(None), True), (upstream.DeltaSnapshot, False)]
+
+
+def test_only_a_nodes_own_writes_have_the_path_of_a_nodes_task():
+    class Noting(InMemorySaver):
+        def put_writes(self, config, writes, task_id, task_path=""):
+            paths[writes[0][0]] = upstream.is_nodes_task(task_path)
+
+    def node(_):
+        return {"messages": [task(lambda: "Hi")().result()]}
+
+    paths = {}
+    graph = StateGraph(MessagesState).add_node(node).add_conditional_edges(START, lambda _: Send("node", {}))
+    graph.compile(Noting()).invoke({}, {"configurable": {"thread_id": "t"}})
+    assert (paths["messages"], paths["__return__"], upstream.is_nodes_task("")) == (True, False, False)

@@ -8,7 +8,7 @@ import asyncio
 import inspect
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine, Generator, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from functools import partial
@@ -112,7 +112,7 @@ async def offload_if_blocking(work: Callable[[], T], *, shield: bool = False) ->
 
 
 def before_blocking() -> None:
-    """Call it before any wait for a disk, a server or a lock, and before any change that must not be made twice."""
+    """Call it before long work, a wait for a disk, a server or a lock, or a change that must not be made twice."""
     if _on_loop.get():
         raise WouldBlock
 
@@ -120,15 +120,6 @@ def before_blocking() -> None:
 def in_thread(work: Callable[P, T], *args: P.args, **kw: P.kwargs) -> asyncio.Future[T]:
     """As `asyncio.to_thread`, but `shielded` needs no task for it."""
     return asyncio.get_running_loop().run_in_executor(None, copy_context().run, partial(work, *args, **kw))
-
-
-async def is_done_within(future: Future[Any], seconds: float) -> bool:
-    if not future.done():
-        before_blocking()
-        await call_sync_or_async(
-            lambda: wait([future], seconds), lambda: asyncio.wait([asyncio.wrap_future(future)], timeout=seconds)
-        )
-    return future.done()
 
 
 async def call_user_code(work: Callable[..., T | Awaitable[T]], *args: Any) -> T:

@@ -50,6 +50,7 @@ __all__ = [
     "StreamingCallbackHandler",
     "build_serde_allowlist",
     "ensure_config",
+    "is_nodes_task",
     "keep_body",
     "merge_dicts",
     "messages_delta_reducer",
@@ -63,6 +64,11 @@ __all__ = [
 def uses_responses_api(model: Any, options: dict[str, Any]) -> bool:
     """Whether a ChatOpenAI would send a call with these options to the Responses API."""
     return bool(model._use_responses_api(model.model_kwargs | options))
+
+
+def is_nodes_task(task_path: str) -> bool:
+    """Whether writes with this path are a node's result, and neither a note nor that of a `@task` within a node."""
+    return task_path.count("~") == 1
 
 
 def postgres_cursor(saver: Any) -> Any:

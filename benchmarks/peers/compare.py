@@ -23,7 +23,7 @@ from statistics import mean, median
 
 from plot import draw
 
-HERE, BLOCK, PATIENCE = Path(__file__).parent, 20, 60  # a contender is stopped after this many seconds of CPU
+HERE, BLOCK, PATIENCE = Path(__file__).parent, 20, 90  # a contender is stopped after this many seconds of CPU
 PEERS = ["bare-http", "openai-agents", "agno", "langchain", "deepagents"]
 FORMS = {"sync": "", "async": "-async"}  # the ending of a contender's name
 TEXT_OF_A_TURN = 200 + 40 + 1000 + 400

@@ -11,6 +11,7 @@ from langchain_core.rate_limiters import InMemoryRateLimiter
 from langchain_openai import ChatOpenAI
 
 from unfray import create_agent
+from unfray.errors import ModelError
 from unfray.testing import Reply
 
 
@@ -49,6 +50,20 @@ def test_a_cache_answers_the_second_call(serve, is_global):
         assert [graph.invoke("Hi")["messages"][-1].text for _ in range(2)] == ["First."] * 2
     finally:
         set_llm_cache(None)
+
+
+def test_a_key_that_only_the_request_knows_reaches_neither_the_error_nor_the_thread(serve, store, run):
+    key = "tok-9f8e7d6c5b4a39281706"
+    model = serve(api_key="another", may_refuse=True).model().bind(extra_headers={"Authorization": f"Bearer {key}"})
+    with pytest.raises(ModelError, match=r"provided: \*\*\*"):
+        run(create_agent(model, checkpointer=store), "Hi")
+    assert key not in str(list(store.list(None)))
+
+
+@pytest.mark.parametrize("option", [{"stream": True}, {"ls_structured_output_format": {"schema": {}}}])
+def test_options_that_langchain_reads_itself_still_work(serve, option):
+    answer = create_agent(serve(["Hello."]).model().bind(**option)).invoke("Hi")["messages"][-1]
+    assert answer.text == "Hello." and "usage_estimated" not in answer.response_metadata
 
 
 def test_a_rate_limiter_is_asked(serve):

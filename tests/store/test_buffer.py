@@ -170,6 +170,41 @@ def test_the_result_of_one_of_several_tools_waits_for_no_checkpoint(run, monkeyp
         assert [message.text for message in run(graph, "Go")["messages"][2:]] == ["pong", "It is saved.", "Done."]
 
 
+@pytest.mark.parametrize("durability", ["sync", "async"])
+@pytest.mark.parametrize("workers", [1, None])
+def test_a_tool_starts_only_when_its_call_and_its_note_are_on_disk(run, monkeypatch, durability, workers):
+    def ping() -> str:
+        """Ping."""
+        after_a_kill("copy.db").close()
+        return "pong"
+
+    def late(*args):
+        time.sleep(0.02 if threading.current_thread() is not threading.main_thread() else 0)
+        return put(*args)
+
+    monkeypatch.setattr("unfray.store.buffer.GRACE", 600)
+    with ThreadStore() as store:
+        put, store.put = store.put, late
+        graph = create_agent(ScriptedModel(pinging), [ping], checkpointer=store)
+        run(graph.with_config(max_concurrency=workers), "Go", durability=durability)
+    with ThreadStore("copy.db") as copy:
+        state = create_agent(ScriptedModel(pinging), [ping], checkpointer=copy).invoke(None, THREAD)
+    assert state["messages"][2].text.startswith("Outcome unknown")
+
+
+async def test_a_large_state_is_not_packed_on_the_event_loop(store, monkeypatch):
+    class Tabled(nodes.AgentState):
+        table: list[dict]
+
+    threads, walk = set(), vars(type(store._codec))["_walk_and_pack"]
+    monkeypatch.setattr(
+        type(store._codec), "_walk_and_pack", lambda *args: threads.add(threading.current_thread()) or walk(*args)
+    )
+    graph = create_agent(ScriptedModel(pinging), [ping], state_schema=Tabled, checkpointer=store)
+    await graph.ainvoke({"messages": "Go", "table": [{"row": row} for row in range(2000)]}, THREAD)
+    assert threads and threading.current_thread() not in threads
+
+
 async def test_an_async_run_never_uses_the_database_on_the_event_loop(monkeypatch):
     def agent(store):
         return create_agent(ScriptedModel(pinging), [ping], memory=Memory(max_tokens=1500), checkpointer=store)

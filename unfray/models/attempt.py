@@ -16,7 +16,7 @@ from unfray.models.endpoint import Endpoint, Request, Schema
 from unfray.models.faults import Diagnosis, diagnose
 from unfray.models.lessons import Quirk
 from unfray.models.preview import OnText, Preview
-from unfray.models.redaction import is_observed
+from unfray.models.redaction import is_observed, redact
 from unfray.models.relay import Relay
 from unfray.models.reply import ReplyBuilder
 from unfray.runs import Cancelled, StopReason, run_of
@@ -102,6 +102,7 @@ async def attempt(reply: ReplyBuilder, options: Options, *, show: bool) -> AIMes
     except (AssertionError, Cancelled, GraphBubbleUp):
         raise
     except Exception as error:
+        redact(error)  # while it still has its request, whose headers tell of the keys
         return reply.message or diagnose(error)
     assert reply.message
     return reply.message

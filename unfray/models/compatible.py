@@ -123,6 +123,8 @@ class CompatibleChat(ChatOpenAI):
         """As `invoke`, past LangChain's callbacks. None, with nothing sent, if LangChain would have more to do."""
         if self.cache or get_llm_cache() or self.rate_limiter or not all(map(_is_plain, messages)):
             return None
+        if options.get("stream") or any(name.startswith(("ls_", "structured_output")) for name in options):
+            return None
         if not self._is_left_alone(self.invoke, self.ainvoke, self.generate, self.agenerate):
             return None
         result = await call_sync_or_async(self._generate, self._agenerate, messages, **options)

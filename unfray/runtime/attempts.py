@@ -12,9 +12,11 @@ from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple, Pend
 
 from unfray.messages.marks import calls_of, marked, stamped
 from unfray.runs import Usage, checkpoint_of, total
+from unfray.runtime.checkpointers import thread_of
+from unfray.runtime.late_saves import arrives
 from unfray.store.saver import config_of
 from unfray.sync_bridge import call_sync_or_async
-from unfray.upstream import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_RESUMING, INTERRUPT, TASKS
+from unfray.upstream import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_DURABILITY, CONFIG_KEY_RESUMING, INTERRUPT, TASKS
 
 BEGUN, PAUSED, USED = "__tool_begun__", "__tool_paused__", "__tool_used__"
 
@@ -23,6 +25,12 @@ NOT_RUN = "Not run: the user sent a new message first."
 
 
 async def note_begun(config: RunnableConfig, call_id: str) -> None:
+    """The note is of no use without the checkpoint that it belongs to."""
+    if config["configurable"].get(CONFIG_KEY_DURABILITY) == "async" and (found := _step(config)):
+        namespace, checkpoint_id = checkpoint_of(config)
+        thread = thread_of(found[0], str(config["configurable"]["thread_id"]), namespace)
+        if branch := thread.transcript({}, checkpoint_id).branch:
+            await arrives(branch)
     await _note(config, [(BEGUN, call_id)])
 
 

@@ -102,7 +102,8 @@ class Catalog:
         opens = np.ones(len(order), bool)
         opens[1:] = (np.diff(entries.thread[order]) != 0) | (np.abs(np.diff(entries.minute[order])) > PAUSE_MINUTES)
         firsts = order[opens]
-        firsts = np.where(places.sitting[firsts] < 0, firsts, places.sitting[firsts])  # one may go on
+        earlier = places.sitting[firsts]  # the first entry may continue an earlier sitting
+        firsts = np.where(earlier < 0, firsts, earlier)
         places.sitting[order] = firsts[np.cumsum(opens) - 1]
         places.previous[order[1:]] = np.where(opens[1:], -1, order[:-1])
         places.following[order[:-1]] = np.where(opens[1:], -1, order[1:])

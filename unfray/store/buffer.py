@@ -12,7 +12,6 @@ LangGraph saves in the background: a task's writes may come before their checkpo
 
 import threading
 from collections.abc import AsyncIterator, Callable, Container, Iterator
-from concurrent.futures import Future
 from contextlib import AbstractContextManager, asynccontextmanager, contextmanager, suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -27,8 +26,8 @@ from unfray.store.cache import Cache
 from unfray.store.checkpoint import Draft, Origin, Record, is_trigger
 from unfray.store.records import Writes
 from unfray.store.rows import Rows
-from unfray.sync_bridge import before_blocking, is_done_within, offload, shielded
-from unfray.upstream import TASKS
+from unfray.sync_bridge import before_blocking, offload, shielded
+from unfray.upstream import TASKS, is_nodes_task
 
 # In the `configurable` of a graph whose input step costs nothing, and which notes each `Send` before it acts on it.
 MAY_HOLD = "__unfray_may_hold"
@@ -55,7 +54,7 @@ class Held(NamedTuple):
 
 
 class _Lock:
-    """A reentrant lock whose holder may be waiting for the disk."""
+    """A reentrant lock whose holder may be waiting for the disk. So waiting for it counts as blocking."""
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
@@ -82,8 +81,7 @@ class Buffer:
         self._held: Held | None = None
         self._writes: list[Writes] = []
         self._passed: set[str] = set()  # the checkpoints whose writes are in a later one
-        self._replaced: dict[str, Future[None]] = {}  # by checkpoint with one task: done once a later one is on disk
-        self._waited: set[str] = set()  # the tasks whose writes have had their grace
+        self._replaced: dict[str, threading.Event] = {}  # by checkpoint with one task: set once a later one is on disk
         self._written_to: set[str] = set()  # those with writes on disk
         self._steps: list[Record] | None = None  # the turn's checkpoints on disk, unless there may be others
 
@@ -112,19 +110,19 @@ class Buffer:
             if record.origin is Origin.STEP and record.parent:
                 self._passed.add(record.parent)
             if _count_tasks(draft) == 1:
-                self._replaced[record.id] = Future()
+                self._replaced[record.id] = threading.Event()
             self._release_replaced()
 
-    async def is_replaced_soon(self, writes: Writes) -> bool:
-        """Whether a checkpoint that holds these writes reaches the disk within `GRACE`."""
+    def wait_for_checkpoint(self, writes: Writes) -> bool:
+        """True if a checkpoint that holds these writes reaches the disk within `GRACE`."""
         fields = {name for name, _ in writes.values}
-        is_whole_task = writes.path.count("~") == 1  # and not a note of ours, or a `@task` within a node
-        if not is_whole_task or "messages" not in fields or OFFSET in fields or self._is_free(writes):
+        adds_message = "messages" in fields and OFFSET not in fields  # after any other step, the checkpoint is held
+        replaced = self._replaced.get(writes.checkpoint_id)
+        if not (replaced and adds_message and is_nodes_task(writes.path)) or self._is_free(writes):
             return False
-        if not (replaced := self._replaced.get(writes.checkpoint_id)) or writes.task_id in self._waited:
-            return False
-        self._waited.add(writes.task_id)
-        return await is_done_within(replaced, GRACE)
+        if not replaced.is_set():
+            before_blocking()
+        return replaced.wait(GRACE)
 
     def put_writes(self, writes: Writes) -> None:
         with self.lock:
@@ -174,8 +172,7 @@ class Buffer:
 
     def _release_replaced(self) -> None:
         for checkpoint_id in () if self._held else self._passed & self._replaced.keys():
-            if not (replaced := self._replaced[checkpoint_id]).done():
-                replaced.set_result(None)
+            self._replaced[checkpoint_id].set()
 
     def _successor(self, draft: Draft, changed: Container[str]) -> Held:
         """The draft, in the place of its parent if that is held."""

@@ -179,4 +179,4 @@ def _weight(message: BaseMessage) -> int:
 
 
 def _sizes(messages: Known, measured: Sizes) -> Sizes:
-    return {seq: measured.get(seq) or _weight(message) for seq, message in messages.items()}
+    return {seq: measured.get(seq) or footprint(message) for seq, message in messages.items()}

@@ -16,7 +16,7 @@ from unfray.errors import StoreError
 from unfray.messages.convert import CLASSES, to_dict, unchecked
 from unfray.store import objects
 from unfray.store.keys import Keys
-from unfray.sync_bridge import WouldBlock
+from unfray.sync_bridge import WouldBlock, before_blocking
 from unfray.text import well_formed
 
 Blobs = dict[bytes, bytes]
@@ -99,6 +99,7 @@ class Codec:
         with suppress(TypeError):  # most values are short and plain, and need not be walked
             if type(value) is not bytearray and len(data := ormsgpack.packb(value, option=_ONLY_PLAIN)) < LONG_TEXT:
                 return data
+        before_blocking()
         return self._walk_and_pack(value, blobs, lenient, find)
 
     def _walk_and_pack(self, value: Any, blobs: Blobs, lenient: bool, find: Find | None) -> bytes:

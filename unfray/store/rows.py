@@ -17,6 +17,7 @@ from unfray.store.checkpoint import Record
 from unfray.store.codec import Blobs, Codec, build_message
 from unfray.store.ranges import Ranges
 from unfray.store.schema import Sql
+from unfray.sync_bridge import before_blocking
 
 Known = dict[int, BaseMessage]  # by row number. They are never changed, so callers who might are given copies
 
@@ -30,6 +31,7 @@ _COPIED = {
     "memos": "key, body",
 }
 _FEW = 8  # so many messages are cheaper to repeat than to look up
+_MANY = 200  # copying more messages would hold up an event loop
 
 
 @dataclass
@@ -109,6 +111,8 @@ class Rows(Scoped):
         for message in self.peek(which):
             if copies:
                 self.give_way()
+            if len(copies) == _MANY:
+                before_blocking()
             copies.append(_copy(message))
         return copies
 

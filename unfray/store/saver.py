@@ -28,7 +28,8 @@ from unfray.store.checkpoint import REPLAYED, Draft, Record
 from unfray.store.database import Database, NoSuchThread
 from unfray.store.records import Writes
 from unfray.store.rows import Rows
-from unfray.sync_bridge import in_thread, offload_if_blocking, run_sync, shielded
+from unfray.sync_bridge import in_thread, offload_if_blocking, shielded
+from unfray.upstream import CONFIG_KEY_DURABILITY
 
 
 class Saver(Database, BaseCheckpointSaver[int]):
@@ -120,11 +121,11 @@ class Saver(Database, BaseCheckpointSaver[int]):
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
         thread_id, ns = _address(config)
-        new = _writes(config, writes, task_id, task_path)
+        new = Writes(ns, config["configurable"]["checkpoint_id"], task_id, task_path, writes)
         if not (buffer := self._buffer(thread_id, ns)):
             with self._open(thread_id, ns=ns, write=True, create=True) as rows:
                 records.save_writes(rows, new)
-        elif not run_sync(buffer.is_replaced_soon(new)):
+        elif not (_saves_promptly(config) and buffer.wait_for_checkpoint(new)):
             buffer.put_writes(new)
 
     def get_delta_channel_history(
@@ -190,12 +191,7 @@ class Saver(Database, BaseCheckpointSaver[int]):
     async def aput_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        buffer, is_replaced = self._buffer(*_address(config)), False
-        try:
-            is_replaced = bool(buffer and await buffer.is_replaced_soon(_writes(config, writes, task_id, task_path)))
-        finally:  # also after a cancel
-            if not is_replaced:
-                await offload_if_blocking(partial(self.put_writes, config, writes, task_id, task_path), shield=True)
+        await offload_if_blocking(partial(self.put_writes, config, writes, task_id, task_path), shield=True)
 
     async def aget_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
@@ -223,8 +219,9 @@ def _address(config: RunnableConfig) -> tuple[str, str]:
     return str(config["configurable"]["thread_id"]), config["configurable"].get("checkpoint_ns") or ""
 
 
-def _writes(config: RunnableConfig, values: Sequence[tuple[str, Any]], task_id: str, path: str) -> Writes:
-    return Writes(_address(config)[1], config["configurable"]["checkpoint_id"], task_id, path, values)
+def _saves_promptly(config: RunnableConfig) -> bool:
+    """Whether LangGraph saves a checkpoint before the next step, and has a worker for it while writes wait."""
+    return config["configurable"].get(CONFIG_KEY_DURABILITY) == "sync" and not config.get("max_concurrency")
 
 
 def _refuse_other_user(rows: Rows, configurable: Mapping[str, Any]) -> None:
