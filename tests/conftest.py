@@ -34,6 +34,12 @@ def pytest_collection_modifyitems(items):
             item.add_marker("slow")
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers(config):
+    """The quick tests often wait, so one more worker keeps the cores busy. A browser needs no such help."""
+    return (os.cpu_count() or 1) + ("not slow" in config.option.markexpr)
+
+
 def pytest_collection_finish():
     """What is loaded by now stays to the end, and each full garbage collection would walk through it all."""
     gc.collect()

@@ -167,6 +167,7 @@ def test_any_range_of_days_reads_back():
             assert periods_in(text, last + 30 * DAY) == [(day_of(first).start, day_of(last).stop)], text
 
 
+@pytest.mark.slow
 def test_any_mix_of_words_is_read_without_an_error():
     chance = random.Random(0)
     texts = [*"|".join(MEANINGS.values()).split("|"), *NO_PERIOD.split("|")]

@@ -103,6 +103,7 @@ def echoed(*turns):
     return [text for turn in turns for text in (str(turn), f"A({turn})")]
 
 
+@pytest.mark.slow
 def test_memory_follows_a_rewind_and_a_fork(store):
     role = echoing(store, 15)
     store.fork("t", "mid-turn", at=19)
@@ -114,6 +115,7 @@ def test_memory_follows_a_rewind_and_a_fork(store):
     assert texts(fork.get_memories()) == texts(fork.get_memories(99)) == echoed(*range(10))
 
 
+@pytest.mark.slow
 def test_memory_reaches_past_a_removed_message_that_held_a_page_of_it(store):
     role = echoing(store, 15)
     holder = [message for message in store.messages("t") if "memory_pages" in message.response_metadata][-1]
@@ -210,6 +212,7 @@ def test_a_run_costs_the_same_on_a_long_thread_as_on_a_short_one(cost):
     assert long["written"] <= 1.05 * short["written"]
 
 
+@pytest.mark.slow
 def test_the_last_few_memories_are_read_without_the_rest(cost):
     for role in long_team(1000).roles:
         assert cost(lambda role=role: role.get_memories(3))["read"] < 40

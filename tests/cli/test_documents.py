@@ -13,6 +13,7 @@ def test_an_unknown_encoding_is_refused(cli):
     assert status and "no encoding 'klingon'" in error
 
 
+@pytest.mark.slow
 def test_a_brief_and_an_outline_may_be_documents(cli, serve, pdf, docx):
     provider = serve(lambda _: "海上起了雾。" * 40)
     Path("brief.pdf").write_bytes(pdf(["主角是守塔人"], []))

@@ -117,6 +117,7 @@ def test_doctor_points_out_a_near_miss(cli, monkeypatch, name, line, warning):
     assert (result.status, result.err) == (0, "")
 
 
+@pytest.mark.slow
 def test_commands_warn_of_a_dead_mcp_server_and_go_on(cli, serve):
     Path("mcp.json").write_text(json.dumps({"mcpServers": {"dead": {"command": "no-such-program"}}}))
     assert "warn  mcp: The MCP server 'dead' did not start" in cli("doctor", "--mcp", "mcp.json").out

@@ -18,6 +18,7 @@ def reply(body):
     return json.dumps({"entities": [{"name": "User", "type": "person", "facts": found}]})
 
 
+@pytest.mark.slow
 def test_a_profile_is_kept_shown_corrected_and_deleted(cli, serve):
     provider = serve(reply)
     cli("ask", "My city is Beijing", "--thread", "a", "--entities", *MEI)
@@ -44,6 +45,7 @@ def test_a_thread_goes_on_without_a_profile_that_the_provider_refuses(cli, serve
     assert "Tom" in cli("profile", "show", *MEI).out
 
 
+@pytest.mark.slow
 def test_a_users_threads_are_recalled_but_not_by_others_or_in_a_temporary_one(cli, serve):
     provider = serve(reply)
     cli("ask", "My cat is allergic to chicken", *MEI)

@@ -45,6 +45,7 @@ def test_someones_file_is_not_replaced_unasked(cli, provider):
     assert cli(*WRITE, "--force").status == 0
 
 
+@pytest.mark.slow
 def test_a_restart_replaces_the_books_own_file_but_no_edits_to_it(cli, provider):
     cli(*WRITE)
     assert cli(*WRITE, "--restart", "--chapters", "2").status == 0
@@ -57,6 +58,7 @@ def test_a_restart_replaces_the_books_own_file_but_no_edits_to_it(cli, provider)
 
 
 @pytest.mark.parametrize("more", [[], ["--restart"]])
+@pytest.mark.slow
 def test_a_file_that_has_become_another_books_is_left_alone(cli, provider, more):
     cli(*WRITE)
     cli("write", "novel", "Another", "--length", "300", "-o", "book.md", "--force")
@@ -64,6 +66,7 @@ def test_a_file_that_has_become_another_books_is_left_alone(cli, provider, more)
     assert (cli(*WRITE, *more).status, BOOK.read_text()) == (1, other)
 
 
+@pytest.mark.slow
 def test_hand_edits_are_taken_in_or_stop_the_command(cli, provider):
     cli(*WRITE)
     BOOK.write_bytes((edited := BOOK.read_text() + "\nAnd then Ash slept.\n").replace("\n", "\r\n").encode("utf-8-sig"))
@@ -82,6 +85,7 @@ def test_an_edit_during_the_run_is_kept(cli, provider):
     assert "Mine.\n\n## Chapter 2" in BOOK.read_text()
 
 
+@pytest.mark.slow
 def test_a_rewrite_that_was_cut_off_is_done_once(cli, provider):
     cli(*WRITE)
     before, provider.then[9] = BOOK.read_text(), lambda: Failure(402)
@@ -90,6 +94,7 @@ def test_a_rewrite_that_was_cut_off_is_done_once(cli, provider):
     assert (changed, len(provider.requests)) == ([False, False, True, False], 10)
 
 
+@pytest.mark.slow
 def test_the_outline_is_edited_in_a_file_first(cli, provider):
     assert (cli(*WRITE, "--outline", "plan.md").status, BOOK.exists()) == (3, False)
     Path("plan.md").write_text(Path("plan.md").read_text() + "\n## Epilogue\n")
@@ -109,6 +114,7 @@ def test_other_formats_hold_the_text_and_read_no_file(cli, serve, name):
     assert not Path("../x").exists()
 
 
+@pytest.mark.slow
 def test_an_edit_during_a_rewrite_does_not_undo_it(cli, provider):
     cli(*WRITE)
     first, provider.then[8] = (
@@ -119,6 +125,7 @@ def test_an_edit_during_a_rewrite_does_not_undo_it(cli, provider):
     assert first not in BOOK.read_text() and BOOK.read_text().endswith("Mine.\n")
 
 
+@pytest.mark.slow
 def test_steering_reaches_a_book_that_is_not_finished(cli, provider):
     provider.then |= dict.fromkeys([1, 4], lambda: Failure(402))
     for title in ("Old", "New"):
@@ -129,6 +136,7 @@ def test_steering_reaches_a_book_that_is_not_finished(cli, provider):
 
 
 @pytest.mark.parametrize("steering", [[], ["--rewrite", "2"]])
+@pytest.mark.slow
 def test_a_refused_chapter_stops_the_command_and_a_note_goes_on(cli, provider, steering):
     provider.then |= dict.fromkeys([4, 5, 6], lambda: "抱歉，我无法满足这个请求。")
     stopped = cli(*WRITE)
@@ -139,6 +147,7 @@ def test_a_refused_chapter_stops_the_command_and_a_note_goes_on(cli, provider, s
     assert "Gentler" in str(provider.requests[6])
 
 
+@pytest.mark.slow
 def test_a_message_steers_the_book_and_is_not_taken_twice(cli, provider):
     cli(*WRITE)
     before, provider.then[8] = BOOK.read_text(), lambda: Failure(402)
@@ -181,6 +190,7 @@ def test_a_manuscript_is_read_with_progress_and_goes_on_in_another_file(cli, pro
     assert "第四章 " in Path("new.txt").read_text()
 
 
+@pytest.mark.slow
 def test_a_remark_on_an_outline_under_review_needs_no_outline_flag(cli, provider):
     assert cli(*WRITE, "--outline", "plan.md").status == 3
     done = cli(*WRITE, "--say", "change the outline: more storms")
@@ -188,6 +198,7 @@ def test_a_remark_on_an_outline_under_review_needs_no_outline_flag(cli, provider
     assert cli(*WRITE).status == 0
 
 
+@pytest.mark.slow
 def test_an_undo_does_not_discard_hand_edits_unasked(cli, provider):
     cli(*WRITE)
     BOOK.write_text(edited := BOOK.read_text() + "\nAnd then Ash slept.\n")

@@ -19,6 +19,7 @@ def last(provider):
     return json.dumps(provider.requests[-1], ensure_ascii=False)
 
 
+@pytest.mark.slow
 def test_a_model_that_takes_pdfs_gets_the_file_alone_and_a_word_file_as_text(serve, invoke, pdf, docx):
     provider = serve(["ok"])
     invoke(create_agent(provider.model()), message := user("Compare", files=[pdf(["Rent"]), docx("房租")]))
@@ -90,6 +91,7 @@ def test_a_long_document_is_quoted_by_passage(serve, invoke, store, pdf, filler,
     assert any(fact in str(hit) for hit in store.search(question))
 
 
+@pytest.mark.slow
 def test_search_history_reaches_the_document_in_hand(serve, invoke, store, docx):
     paragraphs = [f"Clause {number} covers the usual duties." for number in range(1200)]
     paragraphs[700] = "The key is under the anvil."

@@ -73,6 +73,7 @@ def test_reading_stops_at_the_time_limit(pdf, monkeypatch):
         read_document(pdf(["Too slow"]), "file")
 
 
+@pytest.mark.slow
 def test_file_tools_read_and_search_documents_and_never_overwrite_one(pdf, docx):
     for name, data in {"a.pdf": pdf(["灯塔亮起"], []), "b.docx": docx("开头", "旧灯塔"), "c.pdf": pdf([])}.items():
         Path(name).write_bytes(data)

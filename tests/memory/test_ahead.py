@@ -56,6 +56,7 @@ def test_no_streamed_answer_waits_for_a_summary_and_every_call_is_counted(saver,
 
 
 @pytest.mark.parametrize("failure", [KeyboardInterrupt, Failure(402)])
+@pytest.mark.slow
 def test_a_summary_that_is_stopped_or_fails_loses_nothing_else(store, failure):
     def fail():
         if failure is KeyboardInterrupt:
@@ -83,6 +84,7 @@ def test_a_forgotten_message_takes_the_waiting_summary_with_it(store):
     assert "secret" not in str(chat.requests[-1])
 
 
+@pytest.mark.slow
 def test_a_rewind_drops_the_waiting_summary(store):
     chat = Chat(store)
     chat.until_summary()

@@ -82,6 +82,7 @@ def test_with_room_for_all_no_text_is_dropped(serve, seed):
 
 
 @pytest.mark.parametrize("seed", range(8))
+@pytest.mark.slow
 def test_under_any_budget_the_request_is_legal_and_fits(serve, store, invoke, seed):
     """The estimate always fits. The provider counts these odd texts its own way, and may ask for less once."""
     chance, provider = random.Random(seed), serve(lambda _: "ok", may_refuse=True)

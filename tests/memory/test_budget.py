@@ -176,6 +176,7 @@ def test_every_message_of_a_huge_import_reaches_the_summariser_in_pieces_that_fi
     assert state["usage"]["calls"] == len(provider.requests) > 10
 
 
+@pytest.mark.slow
 def test_a_long_fold_keeps_its_progress_and_caps_a_turns_calls(serve, invoke, store):
     def answer(body):
         if not is_summary(body):
@@ -257,6 +258,7 @@ def test_a_caller_who_passes_the_growing_history_pays_for_each_summary_once(serv
     assert len(read) == len(set(read)) > 15
 
 
+@pytest.mark.slow
 def test_most_requests_begin_as_the_one_before_did(serve, invoke, store):
     provider = serve(lambda _: "word " * 40, context_window=2000)
     graph = create_agent(provider.model(), checkpointer=store)

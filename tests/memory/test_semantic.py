@@ -128,6 +128,7 @@ def test_meaning_covers_the_users_threads_and_no_others(tmp_path, pets, key):
         assert "bites" not in str(pets.embedded)
 
 
+@pytest.mark.slow
 def test_among_many_the_signs_lead_to_the_nearest_and_a_new_process_embeds_nothing_again(store, pets):
     store.create({"a": [LONG], **{f"t{n}": filler(100, f"T{n}x") for n in range(12)}, "z": ["End"]}, user_id="mei")
     assert embed_backlog(store, pets, "a") == len(pets.embedded) > 1200

@@ -91,6 +91,7 @@ def test_old_turns_are_summarised_recalled_and_explained_and_stay_in_the_record(
         assert (found.position, found.summary, found.recalled[0].text) == (19, SUMMARY, FACT)
 
 
+@pytest.mark.slow
 def test_a_long_chat_is_never_refused_and_each_message_is_summarised_once(make, checkpointer, serve, invoke):
     provider = serve(replies(), context_window=6000)
     agent, state = make(model_of(provider), memory=Memory(), checkpointer=checkpointer), say()
@@ -341,7 +342,7 @@ def test_a_forgotten_message_leaves_the_summary_and_recall(make, store, serve, i
 @pytest.mark.parametrize("inner", [None, False])
 def test_as_a_subgraph_it_summarises_each_message_once(store, serve, invoke, inner, monkeypatch):
     if inner is False:
-        monkeypatch.setattr("unfray.middleware.transcript._NESTED_PATIENCE", 0.01)
+        monkeypatch.setattr("unfray.runtime.late_saves._NESTED_PATIENCE", 0.01)
     provider = serve(replies())
 
     def parent():
@@ -372,6 +373,7 @@ def test_deepagents_sub_agents_leave_their_parents_summary_alone(deep_agent, sto
     assert state["summary"] == SUMMARY
 
 
+@pytest.mark.slow
 def test_deepagents_own_memory_files_stay_and_fit(deep_agent, serve, invoke):
     provider = serve(replies(), context_window=9000, may_refuse=True)
     agent = deep_agent(

@@ -221,6 +221,7 @@ def test_a_checkpoint_in_the_users_hub_cache_is_used_and_kept(hub, tmp_path):
     assert files_in(snapshot) == sorted(checkpoint())
 
 
+@pytest.mark.slow
 def test_a_download_that_is_cut_off_is_not_used_and_is_resumed(hub, cache):
     hub.cut_at = 1_000_000
     with pytest.raises(ModelError, match=r"stopped after 1 MB.*resume"):
@@ -234,6 +235,7 @@ def test_a_download_that_is_cut_off_is_not_used_and_is_resumed(hub, cache):
     assert files_in(cache) == ["Qwen3-1.7B.gguf"]
 
 
+@pytest.mark.slow
 def test_a_file_that_changed_since_the_cut_is_fetched_afresh(hub):
     hub.cut_at = 1_000_000
     with pytest.raises(ModelError):

@@ -133,6 +133,7 @@ def test_a_late_round_holds_reads_and_writes_what_an_earlier_one_did(way, cast, 
     assert late[2] < 30 < saved(store)["messages_offset"]
 
 
+@pytest.mark.slow
 def test_results_and_states_show_the_whole_play(long, cast, run):
     graph = cast.graph(long, ROUNDS + 2)
     for state in (run(graph, {"task": TASK}), graph.get_state(THREAD).values, long.state("t")):
@@ -190,6 +191,7 @@ def test_a_side_that_was_silent_for_long_catches_up(cast, store):
 
 @pytest.mark.parametrize("saver", ["store", "memory"])
 @pytest.mark.parametrize(("side", "other"), [("user", "assistant"), ("assistant", "user")])
+@pytest.mark.slow
 def test_history_tools_find_only_what_their_side_may_see(side, other, saver, cast, store):
     def look_up() -> str:
         """Look it up."""
@@ -231,6 +233,7 @@ def test_a_rewound_play_takes_its_next_step(long, cast, turns):
     assert texts(long.messages("t")) == transcript(ROUNDS - turns + 1)
 
 
+@pytest.mark.slow
 def test_a_short_rewind_keeps_the_summaries_and_takes_back_the_ending(cast, store):
     cast.next["user"] = [*transcript(16)[1::2], DONE]
     graph = cast.graph(store, 17, model=ScriptedModel(lambda _: "All of it."), with_deliverable=True)
@@ -241,6 +244,7 @@ def test_a_short_rewind_keeps_the_summaries_and_takes_back_the_ending(cast, stor
     assert texts(graph.invoke({"task": TASK}, THREAD)["messages"]) == transcript(17)
 
 
+@pytest.mark.slow
 def test_time_travel_shows_and_recalls_its_own_branch(long, cast):
     graph = cast.graph(long, 16)
     *_, earliest = graph.get_state_history(THREAD)

@@ -28,6 +28,7 @@ def client(site):
         yield opened
 
 
+@pytest.mark.slow
 def test_sections_come_in_the_books_order_and_texts_only_where_they_are_asked_for(client):
     first, *rest = client.run(ORDER)["book"]["sections"]
     book = client.run({"insert": {"before": 1}})["book"]
@@ -42,6 +43,7 @@ def test_sections_come_in_the_books_order_and_texts_only_where_they_are_asked_fo
 @pytest.mark.parametrize(
     "order", ["A story in 2 chapters of 100 words each, 900 words in all", "小说，共2章，每章100字，共900字"]
 )
+@pytest.mark.slow
 def test_each_answer_to_a_question_is_understood(client, order):
     asked = client.run(order)
     assert asked["book"] is None and "900" in asked["reply"]

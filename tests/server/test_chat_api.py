@@ -160,6 +160,7 @@ def test_a_sub_agent_gets_nothing_of_the_request(agent_site, chat, store):
 
 @both_ways
 @pytest.mark.parametrize("by_middleware", [False, True])
+@pytest.mark.slow
 def test_an_approval_is_asked_in_words_and_the_next_message_decides(
     agent_site, chat, store, pay, stream, by_middleware
 ):
@@ -267,6 +268,7 @@ def test_an_app_keeps_its_own_handlers_and_routes(host, store):
     assert [list(httpx.get(f"{url}{path}").json()) for path in ("/v1/embeddings", "/other")] == [["error"], ["detail"]]
 
 
+@pytest.mark.slow
 def test_a_question_of_the_operators_own_is_asked_too(agent_site, chat):
     def ask_city() -> str:
         """Ask."""
@@ -353,6 +355,7 @@ def test_a_stream_that_breaks_ends_with_an_error(agent_site, chat):
 
 
 @pytest.mark.parametrize("earlier", [[], ["One", "First."]])
+@pytest.mark.slow
 def test_a_client_that_leaves_stops_its_run_and_comes_back_to_its_thread(agent_site, chat, store, earlier):
     client = chat(agent_site([*earlier[1:], Reply("word " * 100, delay=0.2), "Third."]))
     for text in earlier[:1]:

@@ -157,6 +157,7 @@ def test_a_header_names_the_thread_and_an_edit_branches_within_it(agent_site, ch
     assert (client.thread_id, threads(store)) == ("t", [client.texts])
 
 
+@pytest.mark.slow
 def test_a_lone_message_goes_on_unless_the_client_sends_whole_histories(agent_site, chat, store, numbered):
     url = agent_site(numbered)
     brief, whole = (
@@ -234,6 +235,7 @@ def test_an_unknown_task_of_open_webui_leaves_its_chat_as_it_is(agent_site, chat
     assert threads(store) == [client.texts]
 
 
+@pytest.mark.slow
 def test_a_second_chat_remembers_the_first_but_not_a_temporary_one_or_another_user(agent_site, chat, numbered):
     url = agent_site(numbered, memory=Memory(scope="user"), app={"api_keys": ["shared"], "user_header": "X-User"})
     chat(url, "shared", {"X-User": "mei"}).say("My cat is called Mochi.")

@@ -17,6 +17,7 @@ def with_file(text, name, data):
 
 
 @pytest.mark.parametrize("kind", ["pdf", "docx"])
+@pytest.mark.slow
 def test_a_clients_file_reaches_the_model_as_text_and_stays_in_one_thread(agent_site, chat, store, pdf, docx, kind):
     data = pdf(["房租是九百元"]) if kind == "pdf" else docx("房租是九百元")
     client = chat(agent_site(answer))
@@ -26,6 +27,7 @@ def test_a_clients_file_reaches_the_model_as_text_and_stays_in_one_thread(agent_
     assert [len(store.messages(thread.id)) for thread in store.threads()] == [6]
 
 
+@pytest.mark.slow
 def test_a_clients_damaged_file_is_refused_and_the_chat_goes_on(agent_site, chat, docx):
     client = chat(agent_site(answer))
     with pytest.raises(openai.APIStatusError, match="is damaged") as refusal:

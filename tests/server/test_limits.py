@@ -47,6 +47,7 @@ def test_too_many_messages_are_refused_on_every_route_before_one_is_read(site, m
     assert read == []
 
 
+@pytest.mark.slow
 def test_so_are_too_many_values_of_any_kind_but_not_a_text_that_looks_like_them(site):
     url = site(["ok"])
     for given in ([{"content": ["a"] * MAX_VALUES}], {"resume": [[]] * MAX_VALUES}, {"resume": [0] * MAX_VALUES}):
@@ -58,12 +59,14 @@ def test_so_are_too_many_values_of_any_kind_but_not_a_text_that_looks_like_them(
     assert httpx.post(f"{url}/agent/invoke", json=body, timeout=60).status_code == 200
 
 
+@pytest.mark.slow
 def test_a_body_that_is_a_long_run_of_one_character_is_refused(site):
     url = site([])
     runs = [start + character * 1_000_000 for start in ("", '"') for character in '"\\ [,a1']
     assert {httpx.post(f"{url}/agent/invoke", content=run, timeout=60).status_code for run in runs} == {400, 413}
 
 
+@pytest.mark.slow
 def test_the_attachments_of_a_request_share_their_limits(site):
     url, huge = site([]), with_files(tiff(13_000))
     for route in ROUTES:

@@ -13,6 +13,7 @@ def post(url, texts, **options):
     return httpx.post(f"{url}/markdown", json={"texts": texts}, timeout=60, **options)
 
 
+@pytest.mark.slow
 def test_it_is_behind_the_key_and_the_sign_in(host, store):
     with_key = host(create_app({}, store, api_keys=["k"]))
     with_sign_in = host(create_app({}, store, owner=lambda request: request.headers.get("X-Session")))
@@ -29,6 +30,7 @@ def test_its_limits_and_odd_texts(host, store):
     assert [answer["rest"] for answer in answers] == ["", "$\ud83d$\0"]
 
 
+@pytest.mark.slow
 def test_a_slow_lexer_is_stopped_and_costs_only_its_colours(host, store):
     slow, usual = post(host(create_app({}, store)), [SLOW_TO_LEX, "```c\nint\n```"]).json()
     assert slow["nodes"] == [["codeblock", {"label": "c"}, SLOW_TO_LEX[5:-4]]]

@@ -43,6 +43,7 @@ def said(store, thread_id="t"):
 
 
 @pytest.mark.usefixtures("db")
+@pytest.mark.slow
 def test_asking_again_never_drops_a_later_turn_or_a_call(client, store):
     http = client(["A1", "A2", "B2", "C1", call("pay", to="Ann")])
     for text in ("Q1", "Q2"):

@@ -84,6 +84,7 @@ def test_approvals_are_answered_by_id(site):
     assert [message["content"][:8] for message in done["messages"][2:]] == ["The user", "Paid Bob", "Done."]
 
 
+@pytest.mark.slow
 def test_a_play_and_a_book_are_served_and_keep_to_their_own_threads(site):
     script, usual = iter(["A task.", "Go.", "Gone.", "<TASK_DONE>"]), author()
     url = site(lambda body: next(script, None) or usual(body))
@@ -118,6 +119,7 @@ def test_threads_are_read_searched_exported_explained_and_deleted(site):
     assert [httpx.delete(f"{url}/threads/中文").status_code for _ in range(2)] == [204, 404]
 
 
+@pytest.mark.slow
 def test_each_key_sees_only_its_own_threads(site, store):
     url = site(lambda _: "ok", api_keys=["alices-key", "bobs-key"])
     alice, bob = {"Authorization": "Bearer alices-key"}, {"X-API-Key": "bobs-key"}
@@ -199,6 +201,7 @@ def test_bodies_batches_and_queues_have_limits(site):
 
 
 @pytest.mark.parametrize("route", ["invoke", "stream", "stream_events", "stream_log"])
+@pytest.mark.slow
 def test_a_client_that_leaves_stops_its_run_and_the_thread_goes_on(site, route):
     url = site([Reply("word " * 150, delay=40 if route == "invoke" else 0.2), "Back."])
     with (
@@ -212,6 +215,7 @@ def test_a_client_that_leaves_stops_its_run_and_the_thread_goes_on(site, route):
     assert said[-1]["content"] == "Back."
 
 
+@pytest.mark.slow
 def test_a_reader_may_wait_for_the_end_of_a_run(site):
     url = site([Reply("One two three", delay=0.5)])
     with ThreadPoolExecutor() as pool:

@@ -91,6 +91,7 @@ def test_any_number_follow_from_any_replica_and_reconnect_without_a_gap_or_a_rep
     assert (follow(urls[1]), follow(urls[1], first[-1][0])) == (first, [])
 
 
+@pytest.mark.slow
 def test_a_pause_is_resumed_at_the_other_replica_and_the_ids_go_on(replicas):
     one, other = replicas([call("pay", to="Ann"), "Paid her."])
     start(one, "Pay")
@@ -101,6 +102,7 @@ def test_a_pause_is_resumed_at_the_other_replica_and_the_ids_go_on(replicas):
     assert (events[0][:2], words(events), follow(one)) == ((last + 1, "start"), "Paid AnnPaid her.", events)
 
 
+@pytest.mark.slow
 def test_a_book_goes_on_with_no_client(replicas, stores):
     one, other = replicas(author())
     start(one, {"topic": "A story", "length": 600, "chapters": 3}, "writer")
@@ -123,6 +125,7 @@ def test_a_cancel_at_the_other_replica_keeps_what_was_shown(replicas):
     assert (words(follow(one)), httpx.post(f"{one}/cancel").json()["status"]) == ("Again.", "done")
 
 
+@pytest.mark.slow
 def test_of_runs_that_start_at_once_one_is_taken(replicas, stores):
     is_free = threading.Event()
     urls = replicas(lambda body: is_free.wait(60) and f"To {body['messages'][-1]['content']}")
@@ -133,6 +136,7 @@ def test_of_runs_that_start_at_once_one_is_taken(replicas, stores):
     assert len(stores[0].messages("t")) == 2
 
 
+@pytest.mark.slow
 def test_the_cause_of_a_failure_is_kept_and_the_run_goes_on_when_asked(replicas):
     one, other = replicas([Failure(402, "Insufficient balance"), "There."])
     start(one, "Hi")
@@ -184,6 +188,7 @@ def test_a_forgotten_message_leaves_the_events(replicas):
     assert [name for _, name, _ in follow(one)] == ["gap"]
 
 
+@pytest.mark.slow
 def test_deleting_a_thread_ends_its_run_and_its_followers(replicas, stores):
     one, other = replicas([Reply(LONG, delay=0.5)])
     start(one, "Talk")

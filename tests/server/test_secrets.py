@@ -96,6 +96,7 @@ def everything_served(url):
 
 
 @pytest.mark.parametrize("provider", MODELS)
+@pytest.mark.slow
 async def test_a_refused_key_reaches_no_event_or_callback(refusing, store, caplog, provider):
     caplog.set_level(logging.DEBUG, "unfray")
     graph = create_agent(MODELS[provider](refusing), checkpointer=store)
@@ -122,6 +123,7 @@ def test_a_refused_key_reaches_no_route(refusing, host, store, caplog, provider)
 
 
 @pytest.mark.parametrize("way", ["invoke", "ainvoke"])
+@pytest.mark.slow
 def test_nor_does_it_from_a_users_own_graph(refusing, host, store, caplog, way):
     own = StateGraph(MessagesState).add_node("ask", getattr(RunsModel(MODELS["anthropic"](refusing)), way))
     served = everything_served(host(create_app({"agent": own.add_edge(START, "ask")}, store)))

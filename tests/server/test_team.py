@@ -79,6 +79,7 @@ def test_a_trusted_header_is_required_wherever_there_is_a_users_data(site):
 
 
 @pytest.mark.usefixtures("db")
+@pytest.mark.slow
 def test_rename_fork_rewind_and_forget(site, store, numbered):
     url = site(numbered, api_keys=["k"])
     with httpx.Client(base_url=f"{url}/threads/", headers={"X-API-Key": "k"}) as client:

@@ -41,6 +41,7 @@ def graph(store):
 
 
 @pytest.mark.parametrize("key", [None, "passphrase"])
+@pytest.mark.slow
 async def test_it_passes_langgraphs_conformance_suite(db, key):
     @checkpointer_test(name="ThreadStore")
     async def opened():

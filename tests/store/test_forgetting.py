@@ -145,6 +145,7 @@ def was_sent(model, since=0):
 FRUIT = ["apple", "banana", "cherry", "damson", "elderberry", "fig"]
 
 
+@pytest.mark.slow
 def test_what_is_not_forgotten_is_found_by_these_tests(store):
     talk(agent(store), secret(), secret(SECRETS[2]), *FRUIT * 3)
     assert traces(store) == {"messages", "blobs", "postings"}
@@ -244,6 +245,7 @@ def test_a_finished_sub_agents_messages_go_too(store):
 
 @pytest.mark.parametrize("compiler", [StateGraph.compile, compile_graph])
 @pytest.mark.parametrize("as_node", [agent_node, lambda inner: inner])
+@pytest.mark.slow
 def test_a_parent_loses_the_summary_and_ledger_that_its_agent_gave_it(store, compiler, as_node):
     def reader(sent):
         if "<text>" not in sent[-1].text:
@@ -384,6 +386,7 @@ def test_what_the_history_tools_quoted_in_another_thread_goes(store, text, pause
     assert texts(store, "other")[2:5] == ["(forgotten)", "(forgotten)", "Noted, and kept safe."]
 
 
+@pytest.mark.slow
 def test_another_process_neither_sends_nor_writes_back_what_it_had_cached(store, db):
     model = ScriptedModel(respond)
     graph, on = agent(store, model, scope="user"), thread("t", "mei")
@@ -498,6 +501,7 @@ def test_a_nested_agent_loses_it_and_its_pause_goes_on(store, shares_memory, ear
 
 
 @pytest.mark.parametrize("at", [0, 1, 2, -1])
+@pytest.mark.slow
 def test_a_play_goes_on(store, at):
     count = iter(range(1000))
 
@@ -538,6 +542,7 @@ def test_a_team_answers_only_what_is_new_and_its_roles_remember_the_rest(store):
     assert texts(store)[-3:] == ["13 so far", "grape", "14 so far"]
 
 
+@pytest.mark.slow
 def test_a_book_writes_a_forgotten_section_again_and_its_ledger_too(store):
     outline = {"title": "Fruit", "chapters": [{"title": name} for name in ("One", "Two", "Three")]}
     graph = create_writer(ScriptedModel(author()), checkpointer=store)

@@ -17,6 +17,7 @@ from unfray.testing import ScriptedModel
 
 
 @pytest.mark.parametrize("user_id", [None, "mei"])
+@pytest.mark.slow
 def test_search_finds_just_what_reading_every_message_would(store, db, count_rows, monkeypatch, user_id):
     monkeypatch.setattr(postings, "_FULL", 8)
     monkeypatch.setattr(postings, "_COMMON", 4)

@@ -247,6 +247,7 @@ def test_threads_of_one_user_run_at_once(store):
     assert chats[0].known == {k: v for n in range(4) for k, v in [(f"thing{n}", f"v{n}x3"), (f"note{n}", "3")]}
 
 
+@pytest.mark.slow
 def test_a_followed_profile_is_that_of_the_shown_messages(chat, store, db):
     chance, threads = random.Random(1), ["t0"]
     chat.say("t0", "Hello")

@@ -119,6 +119,7 @@ def test_an_image_is_stored_once_and_goes_with_its_last_thread(store, talk, coun
     assert not any(map(count_rows, tables))
 
 
+@pytest.mark.slow
 def test_threads_that_share_media_come_and_go_at_once(store, count_rows):
     def cycle(name):
         for _ in range(15):

@@ -121,6 +121,7 @@ def test_a_long_line_is_read_in_pages_that_lose_nothing(files):
     assert re.fullmatch(r"line.txt:1: …\d{100}45004501\d{92}…", files.search_files("45004501"))
 
 
+@pytest.mark.slow
 def test_long_listings_and_searches_come_in_pages_that_lose_nothing(files, folder):
     for number in range(600):
         (folder / f"{number:03}.txt").write_text("needle")

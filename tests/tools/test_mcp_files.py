@@ -46,6 +46,7 @@ def connection(entry, name="mcp.json"):
     return spec.connection
 
 
+@pytest.mark.slow
 async def test_an_editors_file_starts_its_servers_in_its_project_and_a_dead_one_can_be_skipped(caplog):
     saved(SERVER, "shop/echo.py")
     saved("WORD=pa$ss", "shop/keys.env")

@@ -88,6 +88,7 @@ def as_langchain_tool(function):
             return None
 
 
+@pytest.mark.slow
 def test_every_name_reaches_a_decorated_tool(results_of):
     made = {name: as_langchain_tool(define(f"{name}: str = 'live'")) for name in RESERVED}
     assert all(made[name] for name in ("config", "runtime", "args", "kwargs", "callbacks", "run_manager", "self"))

@@ -116,6 +116,7 @@ def test_text_without_headings_is_one_chapter(text):
 
 
 @pytest.mark.parametrize(("style", "label"), [("Heading 1", ""), (None, "第{}章 "), (None, "")])
+@pytest.mark.slow
 def test_a_word_file(style, label):
     document = docx.Document()
     document.add_paragraph("钥匙", style and "Title")

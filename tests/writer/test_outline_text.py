@@ -287,6 +287,7 @@ def any_outline(rng):
 
 
 @pytest.mark.parametrize("kind", ["novel", "tutorial", None])
+@pytest.mark.slow
 def test_any_outline_comes_back_from_the_store_and_from_its_markdown(kind):
     for seed in range(1000):
         stored = any_outline(random.Random(seed))

@@ -50,6 +50,7 @@ def change_of(book, chance):
 
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("order", ORDERS)
+@pytest.mark.slow
 def test_random_changes_failures_and_undos(desk, order, seed):
     chance, failure_rate = random.Random(f"{order}{seed}"), 0.1
     desk.answers[""] = lambda request: Failure(402) if chance.random() < failure_rate else desk._usual(request)
