@@ -1,5 +1,7 @@
 from pathlib import Path
 
+import pytest
+
 
 def test_the_encoding_names_how_piped_and_attached_text_is_read(cli, serve):
     provider = serve(["ok"])
