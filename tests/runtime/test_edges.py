@@ -3,6 +3,7 @@
 import asyncio
 import signal
 import threading
+import time
 from typing import Annotated
 
 import pytest
@@ -98,6 +99,7 @@ def test_an_input_that_a_reducer_refuses_does_not_jam_the_thread(store, caplog):
 @pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="Windows cannot send the signal.")
 def test_ctrl_c_tells_a_streamed_step_to_stop_before_the_run_waits_for_it(store):
     def wait(_, config):
+        time.sleep(0.3)  # Python misses a signal that comes just as the main thread begins to wait
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         was_told.append(run_of(config).cancelled.wait(30))
 
