@@ -62,11 +62,8 @@ class Catalog:
     def show(self, threads: Mapping[int, Runs]) -> None:
         """Say which rows these threads show."""
         changed = {key: runs for key, runs in threads.items() if key in self._grown or self._shown.get(key) != runs}
-        if len(changed) == 1:
-            ((thread, runs),) = changed.items()
-            if not self._extend(thread, runs):
-                self._place(changed)
-        elif changed:
+        is_extended = len(changed) == 1 and self._extend(*next(iter(changed.items())))
+        if changed and not is_extended:
             self._place(changed)
         self._shown |= changed
         self._grown -= changed.keys()

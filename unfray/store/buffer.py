@@ -82,6 +82,7 @@ class Buffer:
         self._writes: list[Writes] = []
         self._passed: set[str] = set()  # the checkpoints whose writes are in a later one
         self._replaced: dict[str, threading.Event] = {}  # by checkpoint with one task: set once a later one is on disk
+        self._to_release: list[threading.Event] = []  # those of them whose later checkpoint is still held
         self._written_to: set[str] = set()  # those with writes on disk
         self._steps: list[Record] | None = None  # the turn's checkpoints on disk, unless there may be others
 
@@ -109,6 +110,8 @@ class Buffer:
                 self._write([new], writes, ends_turn=not _has_tasks(draft))
             if record.origin is Origin.STEP and record.parent:
                 self._passed.add(record.parent)
+                if replaced := self._replaced.get(record.parent):
+                    self._to_release.append(replaced)
             if _count_tasks(draft) == 1:
                 self._replaced[record.id] = threading.Event()
             self._release_replaced()
@@ -171,8 +174,8 @@ class Buffer:
         return writes.task_id in self.free_tasks or writes.path.endswith(f" {START}")
 
     def _release_replaced(self) -> None:
-        for checkpoint_id in () if self._held else self._passed & self._replaced.keys():
-            self._replaced[checkpoint_id].set()
+        while self._to_release and not self._held:
+            self._to_release.pop().set()
 
     def _successor(self, draft: Draft, changed: Container[str]) -> Held:
         """The draft, in the place of its parent if that is held."""
